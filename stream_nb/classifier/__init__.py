@@ -1,1 +1,1 @@
-"""Records in, posteriors out: the public `NaiveBayes`, and the learner that all doors share."""
+"""The public `NaiveBayes`."""

@@ -6,14 +6,14 @@ import threading
 from collections.abc import Mapping
 from typing import Any
 
-from stream_nb.classifier.changes import change_settings
-from stream_nb.classifier.explanation import explain
-from stream_nb.classifier.learner import Learner, advised
-from stream_nb.classifier.merging import merged
 from stream_nb.classifier.queue import Queue
-from stream_nb.classifier.summary import summarise
 from stream_nb.errors import RecordError, SettingsError
-from stream_nb.model.rows import NONE, Array
+from stream_nb.learner.explanation import explain
+from stream_nb.learner.learner import Learner, advised
+from stream_nb.learner.reconfigure import change_settings
+from stream_nb.learner.summary import summarise
+from stream_nb.native.arrays import NONE, Array
+from stream_nb.pipeline.checkpoint import Checkpoint
 from stream_nb.records.schema import Record, Schema
 from stream_nb.records.values import to_weight
 from stream_nb.settings import Settings
@@ -36,7 +36,8 @@ class NaiveBayes:
     """
 
     def __init__(self, fields: Mapping[str, Any] | None = None, **settings: Any) -> None:
-        self._start(Learner(Schema(Settings.parse({"fields": fields or {}, **settings}))))
+        schema = Schema(Settings.parse({"fields": fields or {}, **settings}))
+        self._start(Checkpoint(Learner(schema)))
 
     @property
     def fields(self) -> dict[str, str]:
@@ -127,7 +128,7 @@ class NaiveBayes:
             raise TypeError(f"Only another NaiveBayes can be merged, not {type(other).__name__}.")
         theirs = copy.copy(other)  # so that no two locks are ever held at once
         with self._lock:
-            return self._of(merged(self._flushed(), theirs._learner))
+            return self._of(self._checkpoint().merged(theirs._checkpoint()))
 
     def configure(self, reset: tuple[str, ...] = (), **settings: Any) -> None:
         """Change smoothing or decision settings. The fields in `reset` start afresh."""
@@ -143,32 +144,34 @@ class NaiveBayes:
     def save(self, directory: str | os.PathLike[str]) -> None:
         """Add a snapshot to a model directory, such as the commands use."""
         with self._lock, ModelDirectory(directory).writer() as writer:
-            writer.publish(self._flushed().state())
+            writer.publish(self._checkpoint().state())
 
     @classmethod
     def load(cls, directory: str | os.PathLike[str]) -> "NaiveBayes":
         """The newest whole snapshot of a model directory."""
-        return cls._of(Learner.from_state(ModelDirectory(directory).load().state))
+        return cls._of(Checkpoint.from_state(ModelDirectory(directory).load().state))
 
     def __getstate__(self) -> dict[str, Any]:
         with self._lock:
-            return self._flushed().state_with_labels(copied=True)
+            state = self._flushed().state_with_labels(copied=True)
+            return state | {"progress": self._progress.state()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._start(Learner.from_state(copy.deepcopy(state)))
+        self._start(Checkpoint.from_state(copy.deepcopy(state)))
 
     def __repr__(self) -> str:
         sizes = f"{len(self.classes):,} classes, {len(self.fields):,} fields"
         return f"<NaiveBayes: {self.records:,} records, {sizes}>"
 
     @classmethod
-    def _of(cls, learner: Learner) -> "NaiveBayes":
+    def _of(cls, checkpoint: Checkpoint) -> "NaiveBayes":
         model = cls.__new__(cls)
-        model._start(learner)
+        model._start(checkpoint)
         return model
 
-    def _start(self, learner: Learner) -> None:
-        self._learner, self._labels = learner, learner.classes.labels
+    def _start(self, checkpoint: Checkpoint) -> None:
+        self._learner, self._progress = checkpoint
+        self._labels = self._learner.classes.labels
         self._lock = threading.Lock()
         self._renew_queue()
 
@@ -179,6 +182,9 @@ class NaiveBayes:
     def _flushed(self) -> Learner:
         self._queue.flush()
         return self._learner
+
+    def _checkpoint(self) -> Checkpoint:
+        return Checkpoint(self._flushed(), self._progress)
 
     def _learn_any(self, x: Record, y: Any, w: float) -> None:
         learner = self._learner

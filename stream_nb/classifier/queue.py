@@ -14,9 +14,10 @@ from typing import Any
 
 import numpy as np
 
-from stream_nb.classifier.learner import Learner
 from stream_nb.errors import RecordError
-from stream_nb.model.rows import NONE, STEP, Rows, Scores
+from stream_nb.learner.learner import Learner
+from stream_nb.model.rows import STEP, Rows, Scores
+from stream_nb.native.arrays import NONE
 from stream_nb.records.batch import blank_rows, pack
 from stream_nb.records.limits import MAX_NUMBER
 from stream_nb.records.schema import Typed

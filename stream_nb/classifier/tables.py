@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from stream_nb.classifier.learner import Learner, advised
 from stream_nb.errors import RecordError
-from stream_nb.model.rows import Array
+from stream_nb.learner.learner import Learner, advised
+from stream_nb.native.arrays import Array
 from stream_nb.records import frames
-from stream_nb.records.batch import Batch, Distinct
+from stream_nb.records.batch import Distinct, TypedRows
 from stream_nb.records.encoder import Encoder
 from stream_nb.records.inference import SAMPLE
 from stream_nb.records.matrix import Matrix
@@ -27,7 +27,7 @@ def learn_table(learner: Learner, X: Any, y: Any, w: Any) -> None:
         sample = frames.to_table(X[:SAMPLE]).records(SAMPLE)
         records = (record for record in sample if isinstance(record, Mapping))
         schema = schema.settle(records, frames.declared(X))
-    batches: Iterable[Batch] = Matrix.of(X, schema, targets, weights) or list(
+    batches: Iterable[TypedRows] = Matrix.of(X, schema, targets, weights) or list(
         _encoded(frames.to_table(X), schema, targets, weights)
     )
     if not learner.classes.has_room(len(targets.values)):
@@ -64,7 +64,7 @@ def _recognised(X: Any, schema: Schema) -> Table:
 
 def _encoded(
     table: Table, schema: Schema, targets: Distinct | None = None, weights: Array | None = None
-) -> Iterator[Batch]:
+) -> Iterator[TypedRows]:
     for batch in Encoder(table, schema, targets is not None, targets).batches():
         for row, error in batch.rejected:
             raise advised(error, batch.schema, f"Row {row}: ")

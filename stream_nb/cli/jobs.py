@@ -4,39 +4,33 @@ import functools
 from collections.abc import Callable
 from pathlib import Path
 
-from stream_nb.classifier.learner import Learner
 from stream_nb.cli import kafka_jobs
 from stream_nb.cli.options import Input, Writing, names_in
 from stream_nb.connectors.kafka.address import is_kafka
 from stream_nb.connectors.kafka.options import EARLIEST
 from stream_nb.connectors.output import STDOUT, Output
-from stream_nb.connectors.source import Reading
+from stream_nb.connectors.source import SourceConfig
 from stream_nb.connectors.sources import STDIN, expand, read_sources
 from stream_nb.errors import SettingsError
+from stream_nb.formats.format import Options
+from stream_nb.labels.feed import LabelFeed
+from stream_nb.labels.joiner import Joiner
+from stream_nb.learner.learner import Learner
 from stream_nb.pipeline.job import Job
-from stream_nb.pipeline.late.feed import LabelFeed
-from stream_nb.pipeline.late.joiner import Joiner
 from stream_nb.pipeline.learning import Learning
 from stream_nb.pipeline.predictions import Layout, PredictionWriter
 from stream_nb.pipeline.rejections import Rejections
-from stream_nb.records.formats.format import Options
 from stream_nb.snapshots.directory import ModelDirectory
 from stream_nb.snapshots.store import REJECTED
 
 
-def reading_of(given: Input) -> Reading:
-    options = Options(
-        given.format,
-        not given.no_header,
-        given.separator,
-        given.decimal,
-        given.encoding,
-        given.pattern,
-        given.sheet,
-        given.transpose,
-    )
+def reading_of(given: Input) -> SourceConfig:
+    named = {name: getattr(given, name) for name in Options._fields if hasattr(given, name)}
+    options = Options(**named, header=not given.no_header)
     until_end = given.until_end or given.end is not None
-    return Reading(options, follow=given.follow, until_end=until_end, accept_gap=given.accept_gap)
+    return SourceConfig(
+        options, follow=given.follow, until_end=until_end, accept_gap=given.accept_gap
+    )
 
 
 def labels_of(given: Input) -> list[str]:
@@ -120,7 +114,7 @@ def resume(job: Job, learning: Learning, directory: ModelDirectory, given: Input
     job.checkpoints = learning.checkpoints
     job.checkpoints.relay = job.relay
     job.checkpoints.hurried = job.reading.kafka.start != EARLIEST
-    job.reading.positions = dict(learning.learner.progress.get("positions", {}))
+    job.reading.positions = dict(learning.checkpoints.progress.positions)
     for output in outputs_of(job):
         learning.ledger.adopt(output, given.overwrite)
     if job.rejections.output is None:

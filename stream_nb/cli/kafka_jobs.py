@@ -9,7 +9,7 @@ from stream_nb.connectors.kafka.address import Address, is_kafka
 from stream_nb.connectors.kafka.options import KafkaOptions
 from stream_nb.connectors.kafka.sink import TopicOutput
 from stream_nb.connectors.output import Output
-from stream_nb.connectors.source import Reading, Source
+from stream_nb.connectors.source import SourceConfig, SourceStream
 from stream_nb.connectors.sources import read_sources
 from stream_nb.errors import SettingsError
 from stream_nb.pipeline.job import Job
@@ -43,7 +43,7 @@ def output_to(target: str, relay: Relay | None) -> Output | TopicOutput:
     return Output(target)
 
 
-def read_labels(names: Sequence[str], reading: Reading) -> Source:
+def read_labels(names: Sequence[str], reading: SourceConfig) -> SourceStream:
     """How a record lies in its message is said of the events alone."""
     options = KafkaOptions(reading.kafka.properties, reading.kafka.start, reading.kafka.end)
     return read_sources(names, dataclasses.replace(reading, kafka=options))

@@ -17,9 +17,9 @@ from stream_nb.cli.replay_options import Judging
 from stream_nb.connectors.output import STDOUT, Output
 from stream_nb.errors import SettingsError, StreamNBError
 from stream_nb.evaluation import tables
-from stream_nb.evaluation.contest import Entrant, ranked
+from stream_nb.evaluation.model_selection import Candidate, ranked
+from stream_nb.evaluation.mutual_information import informative_fields
 from stream_nb.evaluation.pages.report import report_page
-from stream_nb.evaluation.telling import telling_fields
 from stream_nb.records import values
 
 log = logging.getLogger(__name__)
@@ -49,7 +49,7 @@ class Results:
             output.write(b"")
             output.close()
 
-    def publish(self, entrants: list[Entrant], counts: dict[str, Any], frozen: bool) -> None:
+    def publish(self, entrants: list[Candidate], counts: dict[str, Any], frozen: bool) -> None:
         """All but the ranking is about the best of our own models."""
         judging = self.judging
         ranking = ranked(entrants, judging.rank_by, judging.positive)
@@ -76,7 +76,9 @@ class Results:
                 f"The classes are {values.shown(winner.learner.classes.names)}."
             )
         if judging.report:
-            page = report_page(result, telling_fields(winner.learner), command_line(sys.argv[1:]))
+            page = report_page(
+                result, informative_fields(winner.learner), command_line(sys.argv[1:])
+            )
             _write(judging.report, page, "the report")
         if judging.write_config:
             _write(judging.write_config, config_text(schema, self.given).encode(), "the config")

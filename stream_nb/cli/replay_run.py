@@ -6,16 +6,16 @@ import logging
 import re
 from typing import Any
 
-from stream_nb.classifier.learner import Learner
 from stream_nb.cli import jobs, running
 from stream_nb.cli.options import Input, Writing
 from stream_nb.cli.replay_options import Trial
 from stream_nb.errors import SettingsError
-from stream_nb.evaluation.contest import Entrant, Frozen, variants
 from stream_nb.evaluation.metrics import Metrics
+from stream_nb.evaluation.model_selection import Candidate, Frozen, variants
+from stream_nb.labels.delay import Delay
+from stream_nb.labels.joiner import Joiner
+from stream_nb.learner.learner import Learner
 from stream_nb.pipeline.job import Job
-from stream_nb.pipeline.late.delay import Delay
-from stream_nb.pipeline.late.joiner import Joiner
 from stream_nb.pipeline.learning import new_learner, resumed
 from stream_nb.pipeline.replay.rivals import beside
 from stream_nb.pipeline.replay.shuffle import shuffled
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 def entrants_for(
     settings: dict[str, Any], model: str | None, trial: Trial, window: int
-) -> list[Entrant]:
+) -> list[Candidate]:
     if trial.frozen and not model:
         raise SettingsError("--frozen needs a model that has learned. Name it with --model.")
     if trial.against and model:
@@ -42,17 +42,17 @@ def entrants_for(
     for name, changes in variants(trial.compare or ()).items():
         wanted = settings | changes
         learner = _resumed(state, wanted, trial.frozen) if state else new_learner(wanted)
-        entrants.append(Entrant(name, learner, Metrics(window, live=False), changes))
+        entrants.append(Candidate(name, learner, Metrics(window, live=False), changes))
     if trial.against:
-        from stream_nb.evaluation.river_rival import RiverRival
+        from stream_nb.evaluation.river_learner import RiverLearner
 
-        rival = RiverRival(entrants[0].learner.schema)
-        entrants.append(Entrant("river", rival, Metrics(window, live=False), None))
+        rival = RiverLearner(entrants[0].learner.schema)
+        entrants.append(Candidate("river", rival, Metrics(window, live=False), None))
     return entrants
 
 
 def run(
-    entrants: list[Entrant], sources: list[str], trial: Trial, given: Input, writing: Writing
+    entrants: list[Candidate], sources: list[str], trial: Trial, given: Input, writing: Writing
 ) -> dict[str, Any]:
     """Returns what became of the records."""
     if writing.output and trial.compare:

@@ -10,12 +10,12 @@ import threading
 import time
 from collections.abc import Iterator
 
-from stream_nb.classifier.learner import Learner
 from stream_nb.cli import terminal
 from stream_nb.cli.jobs import outputs_of
 from stream_nb.cli.options import Input
 from stream_nb.evaluation.metrics import Metrics
-from stream_nb.model.rows import NONE
+from stream_nb.learner.learner import Learner
+from stream_nb.native.arrays import NONE
 from stream_nb.pipeline.job import Job
 from stream_nb.records.values import shown
 

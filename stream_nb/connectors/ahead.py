@@ -1,6 +1,7 @@
 """Makes the next item in another thread, so that cutting, typing and learning overlap."""
 
 import queue
+import sys
 import threading
 from collections.abc import Iterator
 from typing import TypeVar
@@ -35,7 +36,7 @@ def read_ahead(items: Iterator[Item], stop: threading.Event) -> Iterator[Item | 
             yield item
     except GeneratorExit:  # let the thread close its source, rather than die inside a library
         stop.set()
-        while not isinstance(take(), BaseException):
+        while not sys.is_finalizing() and not isinstance(take(), BaseException):
             pass
         raise
     if item is not _DONE:

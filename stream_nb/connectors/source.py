@@ -4,15 +4,14 @@ import enum
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from stream_nb.connectors.kafka.options import KafkaOptions
-from stream_nb.records.formats.format import Options
+from stream_nb.formats.format import Options
 from stream_nb.records.table import Table
 
 if TYPE_CHECKING:
-    from stream_nb.connectors.files.bookmarks import Bookmarks
-    from stream_nb.connectors.kafka.client import Message, Share
+    from stream_nb.connectors.kafka.client import Assignment, Message
 
 # How far each source has been read, by a key of the source's choosing. It is plain data.
 Positions = dict[str, Any]
@@ -22,12 +21,11 @@ MAX_ROWS = 1 << 16
 
 
 @dataclass
-class Reading:
+class SourceConfig:
     """How a run reads its sources."""
 
     options: Options = field(default_factory=Options)
     positions: Positions | None = None  # None if the run neither resumes nor can be resumed
-    bookmarks: "Bookmarks | None" = None  # of the files in `positions`; `read_sources` sets it
     again: bool = False
     follow: bool = False
     until_end: bool = False
@@ -49,14 +47,14 @@ class Origin:
     answered: int = 0  # its first records, whose answers an earlier run has sent to a topic
 
 
-class Delivery(NamedTuple):
+class SourceBatch(NamedTuple):
     origin: Origin
     table: Table
     ids: Sequence[Any]  # each record's position in its source, as output shows it
     positions: Callable[[int], Positions]  # those that change once so many rows are done with
     progress: float | None = None  # the share of the source that is read, if that is known
     messages: "Sequence[Message] | None" = None  # those of a topic, one for each row
-    share: "Share | None" = None  # of a consumer group, under which they were read
+    share: "Assignment | None" = None  # of a consumer group, under which they were read
 
 
 class Pause(enum.Enum):
@@ -64,7 +62,18 @@ class Pause(enum.Enum):
     END = enum.auto()  # an origin has been read to its end
 
 
-Source = Iterator[Delivery | Pause]
+SourceStream = Iterator[SourceBatch | Pause]
+
+
+class StoppedError(Exception):
+    """The run was asked to stop while a source waited for more."""
+
+
+class Source(Protocol):
+    """Where records come from."""
+
+    def read(self, config: SourceConfig) -> SourceStream:
+        """Runs in the pipeline's reading thread, and returns soon after `config.stop` is set."""
 
 
 def numbering(before: int, size: int) -> range:

@@ -1,15 +1,14 @@
 """From what the user names as SOURCE to one stream of tables."""
 
-import dataclasses
 import glob
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 
 from stream_nb.connectors.ahead import read_ahead
-from stream_nb.connectors.files.bookmarks import Bookmarks
-from stream_nb.connectors.files.opening import read_path, read_stdin
+from stream_nb.connectors.files.source import FileSource, StdinSource
 from stream_nb.connectors.kafka.address import is_kafka, joined
-from stream_nb.connectors.source import Delivery, Reading, Source
+from stream_nb.connectors.source import SourceBatch, SourceConfig, SourceStream
 from stream_nb.errors import SettingsError
 
 STDIN = "-"
@@ -34,32 +33,32 @@ def expand(names: Sequence[str]) -> list[str]:
     return joined(found)
 
 
-def read_sources(names: Sequence[str], reading: Reading) -> Source:
+def read_sources(names: Sequence[str], reading: SourceConfig) -> SourceStream:
     """The sources one after the other. Only the last can be followed."""
     if not reading.until_end and any(map(is_kafka, names[:-1])):
         raise SettingsError(
             "A topic has no end, so it must be the last source. Or add --until-end."
         )
-    if reading.positions is not None:
-        reading = dataclasses.replace(reading, bookmarks=Bookmarks(reading.positions))
-    for position, name in enumerate(names, 1):
-        if reading.stop.is_set():
-            return
-        if name == STDIN:
-            yield from _cut_ahead(read_stdin(reading), reading)
-        elif is_kafka(name):
-            from stream_nb.connectors.kafka.source import read_topic
+    for is_file, group in itertools.groupby(names, lambda n: n != STDIN and not is_kafka(n)):
+        members = list(group)
+        if is_file:
+            follow = reading.follow and members[-1] is names[-1]
+            yield from _cut_ahead(FileSource(members, follow).read(reading), reading)
+        for name in () if is_file else members:
+            if reading.stop.is_set():
+                return
+            if name == STDIN:
+                yield from _cut_ahead(StdinSource().read(reading), reading)
+            else:
+                from stream_nb.connectors.kafka.source import read_topic
 
-            yield from read_topic(name, reading)
-        else:
-            follow = reading.follow and position == len(names)
-            yield from _cut_ahead(read_path(Path(name), reading, follow), reading)
+                yield from read_topic(name, reading)
 
 
-def _cut_ahead(source: Source, reading: Reading) -> Source:
-    def scanned() -> Source:
+def _cut_ahead(source: SourceStream, reading: SourceConfig) -> SourceStream:
+    def scanned() -> SourceStream:
         for item in source:
-            if isinstance(item, Delivery):
+            if isinstance(item, SourceBatch):
                 _ = item.table.names  # JSON is scanned to find them
             yield item
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from stream_nb.evaluation.verdicts import log_loss_of
-from stream_nb.model.compiled import kernel
-from stream_nb.model.rows import NONE, Array, resized
+from stream_nb.native.arrays import NONE, Array, resized
+from stream_nb.native.decorators import kernel
 
 
 class Baselines:

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from stream_nb.model.compiled import kernel
-from stream_nb.model.rows import Array
+from stream_nb.native.arrays import Array
+from stream_nb.native.decorators import kernel
 
 _POINTS = 256  # at most
 _FIGURES = ("accuracy", "log_loss", "majority_accuracy", "previous_accuracy", "prior_log_loss")

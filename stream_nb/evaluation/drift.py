@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from stream_nb.model.compiled import inlined, kernel
-from stream_nb.model.rows import Array
+from stream_nb.native.arrays import Array
+from stream_nb.native.decorators import inlined, kernel
 
 BLOCK = 50  # records
 

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from stream_nb.classifier.learner import Outcome
 from stream_nb.evaluation.baselines import Baselines
 from stream_nb.evaluation.curves import Curves
 from stream_nb.evaluation.drift import Drift
 from stream_nb.evaluation.scorecard import Scorecard
 from stream_nb.evaluation.verdicts import judge
 from stream_nb.evaluation.window import Window
-from stream_nb.model.rows import NONE, Array
+from stream_nb.learner.learner import Predictions
+from stream_nb.native.arrays import NONE, Array
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ class Metrics:
         """The class of the latest label, or NONE."""
         return self._baselines.previous
 
-    def update(self, outcome: Outcome, previous: Array | None = None) -> None:
+    def update(self, outcome: Predictions, previous: Array | None = None) -> None:
         """For late labels, `previous` has the latest class as of each labelled row's prediction."""
         columns: tuple[Array, ...] = outcome.probabilities, outcome.choices, outcome.truth
         if not outcome.labelled.all():

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from stream_nb.evaluation.thresholds import Histograms
-from stream_nb.model.compiled import kernel
-from stream_nb.model.rows import NONE, Array, resized
+from stream_nb.native.arrays import NONE, Array, resized
+from stream_nb.native.decorators import kernel
 
 DETAILED = 256  # classes in the confusion matrix and the areas; the matrix pools any later ones
 

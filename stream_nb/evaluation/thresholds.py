@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from stream_nb.model.byte_runs import bits_of
-from stream_nb.model.compiled import inlined, kernel
-from stream_nb.model.rows import Array, resized
+from stream_nb.native.arrays import Array, resized
+from stream_nb.native.byte_ops import bits_of
+from stream_nb.native.decorators import inlined, kernel
 
 THRESHOLDS = (
     *(1e-6, 1e-5, 1e-4, 0.001, 0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5),

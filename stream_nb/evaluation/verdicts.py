@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from stream_nb.model.compiled import inlined, kernel
-from stream_nb.model.rows import NONE, Array
+from stream_nb.native.arrays import NONE, Array
+from stream_nb.native.decorators import inlined, kernel
 
 _LEAST_PROBABILITY = 1e-15
 

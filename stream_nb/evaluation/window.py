@@ -6,7 +6,7 @@ import numpy as np
 
 from stream_nb.evaluation.scorecard import DETAILED, Scorecard
 from stream_nb.evaluation.verdicts import VERDICT
-from stream_nb.model.rows import Array, resized
+from stream_nb.native.arrays import Array, resized
 
 
 class Window:

@@ -17,7 +17,7 @@ from sklearn.utils.validation import (
 )
 
 from stream_nb.classifier.naive_bayes import NaiveBayes
-from stream_nb.model.rows import Array
+from stream_nb.native.arrays import Array
 from stream_nb.settings import TEXT_KINDS
 
 _BAG = "tokens"

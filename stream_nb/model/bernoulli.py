@@ -7,10 +7,10 @@ only for a class that has learned since it was last scored.
 
 import math
 
-from stream_nb.model.compiled import inlined
 from stream_nb.model.count_table import CountTable
-from stream_nb.model.rows import NONE, Array
 from stream_nb.model.smoothing import multiply, smoothed, smoothing
+from stream_nb.native.arrays import NONE, Array
+from stream_nb.native.decorators import inlined
 
 
 @inlined

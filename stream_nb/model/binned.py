@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_nb.model.byte_runs import bits_of
-from stream_nb.model.compiled import inlined, kernel
-from stream_nb.model.rows import FADED, NONE, Array, Rows, resized
+from stream_nb.model.rows import FADED, Rows
 from stream_nb.model.smoothing import multiply, smoothed, smoothing
+from stream_nb.native.arrays import NONE, Array, resized
+from stream_nb.native.byte_ops import bits_of
+from stream_nb.native.decorators import inlined, kernel
 from stream_nb.settings import Field, Settings
 
 MAX_BINS = 64

@@ -5,9 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from stream_nb.model import vocabulary as words
 from stream_nb.model.bernoulli import bernoulli, drop_repeats
-from stream_nb.model.compiled import inlined, kernel
 from stream_nb.model.count_table import (
     BERNOULLI,
     CATEGORICAL,
@@ -18,9 +16,11 @@ from stream_nb.model.count_table import (
     fade,
 )
 from stream_nb.model.multinomial import category, multinomial, sum_over_classes
-from stream_nb.model.rows import NONE, Array
 from stream_nb.model.smoothing import multiply
 from stream_nb.model.terms import split_category, split_text
+from stream_nb.native import hash_table as words
+from stream_nb.native.arrays import NONE, Array
+from stream_nb.native.decorators import inlined, kernel
 
 # Why the loop returned. It cannot allocate, so it asks its caller for room and is started again.
 DONE, NEEDS_SCRATCH, NEEDS_ROOM, OVER_BUDGET = range(4)

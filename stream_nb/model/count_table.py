@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_nb.model import vocabulary as words
-from stream_nb.model.compiled import inlined, kernel
-from stream_nb.model.rows import FADED, NONE, Array
-from stream_nb.model.vocabulary import ENTRY_BYTES, Vocabulary
+from stream_nb.model.rows import FADED
+from stream_nb.native import hash_table as words
+from stream_nb.native.arrays import NONE, Array
+from stream_nb.native.decorators import inlined, kernel
+from stream_nb.native.hash_table import ENTRY_BYTES, Vocabulary
 
 CATEGORICAL, MULTINOMIAL, BERNOULLI, COMPLEMENT = range(4)
 

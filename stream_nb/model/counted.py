@@ -8,9 +8,10 @@ import numpy as np
 from stream_nb.model import count_loop, count_table
 from stream_nb.model.count_table import ABSENT, FIELD, CountTable
 from stream_nb.model.eviction import KEPT_SHARE, rarest_first
-from stream_nb.model.rows import Array, Rows, resized
+from stream_nb.model.rows import Rows
 from stream_nb.model.terms import TERM, character_roles
-from stream_nb.model.vocabulary import ENTRY, ENTRY_BYTES, Vocabulary
+from stream_nb.native.arrays import Array, resized
+from stream_nb.native.hash_table import ENTRY, ENTRY_BYTES, Vocabulary
 from stream_nb.settings import TEXT_KINDS, Field, Settings
 
 log = logging.getLogger(__name__)

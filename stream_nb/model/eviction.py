@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_nb.model.rows import Array
+from stream_nb.native.arrays import Array
 
 KEPT_SHARE = 0.75  # of the budget, after an eviction; the slack spreads its cost
 

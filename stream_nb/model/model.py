@@ -5,13 +5,14 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from stream_nb.model.adaptive.scorer import AdaptiveScorer
+from stream_nb.adaptive.scorer import AdaptiveScorer
 from stream_nb.model.binned import Bins
 from stream_nb.model.counted import Counts
 from stream_nb.model.numeric import Gaussians
 from stream_nb.model.posterior import conclude
 from stream_nb.model.prior import Prior
-from stream_nb.model.rows import NO_EVIDENCE, NONE, Array, Rows, Scores
+from stream_nb.model.rows import NO_EVIDENCE, Rows, Scores
+from stream_nb.native.arrays import NONE, Array
 from stream_nb.settings import Field, Settings
 
 # The group that models each kind of field, in the order of their arrays in `Rows`.

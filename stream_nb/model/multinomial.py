@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from stream_nb.model.compiled import inlined
 from stream_nb.model.count_table import CountTable
-from stream_nb.model.rows import NONE, Array
 from stream_nb.model.smoothing import multiply, smoothed, smoothing
+from stream_nb.native.arrays import NONE, Array
+from stream_nb.native.decorators import inlined
 
 _RUN = 32  # terms that are multiplied before the product is checked
 _FULL_PRECISION = 1e-290

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from stream_nb.model.compiled import inlined, kernel, summing
-from stream_nb.model.rows import NONE, Array, Rows, resized
+from stream_nb.model.rows import Rows
 from stream_nb.model.smoothing import TINY, multiply
+from stream_nb.native.arrays import NONE, Array, resized
+from stream_nb.native.decorators import inlined, kernel, summing
 from stream_nb.settings import Field, Settings
 
 # The planes of the table. The last two are derived from the others when a class is scored.

@@ -2,8 +2,8 @@
 
 import math
 
-from stream_nb.model.compiled import inlined, kernel
-from stream_nb.model.rows import NONE, Array
+from stream_nb.native.arrays import NONE, Array
+from stream_nb.native.decorators import inlined, kernel
 
 
 @kernel

@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from stream_nb.model.compiled import inlined, kernel
-from stream_nb.model.rows import NONE, Array, Scores, resized
+from stream_nb.model.rows import Scores
+from stream_nb.native.arrays import NONE, Array, resized
+from stream_nb.native.decorators import inlined, kernel
 from stream_nb.settings import Span
 
 ERA = 4.0  # half-lives

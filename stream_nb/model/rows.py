@@ -1,13 +1,10 @@
 """What the loops read and write: records as arrays."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import numpy.typing as npt
 
-Array = npt.NDArray[Any]
-
-NONE = -1  # no label, no slot, no choice, no entry
+from stream_nb.native.arrays import Array
 
 STEP = np.dtype(
     [
@@ -60,11 +57,3 @@ class Scores(NamedTuple):
 
 
 NO_EVIDENCE = np.zeros((0, 0, 0))  # stands for the (slot, field, class) array when none is wanted
-
-
-def resized(array: Array, *shape: int) -> Array:
-    """A copy of `array` in another shape, cut or filled with zeros at the far end of each axis."""
-    result = np.zeros(shape, array.dtype)
-    shared = tuple(map(slice, map(min, shape, array.shape)))
-    result[shared] = array[shared]
-    return result

@@ -2,7 +2,7 @@
 
 import math
 
-from stream_nb.model.compiled import inlined
+from stream_nb.native.decorators import inlined
 
 _NEAR_UNDERFLOW, _NEAR_OVERFLOW = 1e-200, 1e200
 TINY = 1e-300  # less has no finite reciprocal to speak of

@@ -14,9 +14,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from stream_nb.model.byte_runs import read_code, small_letters
-from stream_nb.model.compiled import inlined, kernel
-from stream_nb.model.rows import Array
+from stream_nb.native.arrays import Array
+from stream_nb.native.byte_ops import read_code, small_letters
+from stream_nb.native.decorators import inlined, kernel
 
 TERM = np.dtype(
     [

@@ -6,9 +6,10 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
-from stream_nb.classifier.learner import Learner
 from stream_nb.connectors.source import Origin, Positions
-from stream_nb.pipeline.intake import Parcel
+from stream_nb.learner.learner import Learner
+from stream_nb.pipeline.checkpoint import Checkpoint, Progress
+from stream_nb.pipeline.intake import TypedBatch
 from stream_nb.pipeline.ledger import Ledger
 from stream_nb.pipeline.relay import Relay
 from stream_nb.settings import Span
@@ -26,13 +27,16 @@ class Carried(Protocol):
 
 
 class Checkpoints:
-    def __init__(self, learner: Learner, writer: Writer, ledger: Ledger, every: Span) -> None:
+    def __init__(
+        self, learner: Learner, progress: Progress, writer: Writer, ledger: Ledger, every: Span
+    ) -> None:
         self.every = every
         self.latest: Version | None = None  # of this run
         self.relay: Relay | None = None
         self.hurried = False  # the run starts at a place that a second run would not find again
         self._learner, self._writer, self._ledger = learner, writer, ledger
-        self._positions: Positions = dict(learner.progress.get("positions", {}))
+        self._positions: Positions = dict(progress.positions)
+        self.progress = progress
         self._carried: dict[str, Carried] = {}
         self._origin: Origin | None = None
         self._reached: Callable[[], Positions] = dict
@@ -42,15 +46,15 @@ class Checkpoints:
     @property
     def worth_saving(self) -> bool:
         """Until a label has come, the settings may be wrong. Events that wait must be kept."""
-        return bool(self._learner.records) or "late" in self._carried
+        return bool(self._learner.records) or "joiner" in self._carried
 
     def carry(self, key: str, part: Carried) -> None:
         """Restore `part` from the snapshot, and keep it in those to come."""
-        if key in self._learner.progress:
-            part.restore(self._learner.progress[key])
+        if state := getattr(self.progress, key):
+            part.restore(state)
         self._carried[key] = part
 
-    def before(self, parcel: Parcel) -> None:
+    def before(self, parcel: TypedBatch) -> None:
         if parcel.delivery.origin is not self._origin:
             if self._origin and self._origin.rewindable != parcel.delivery.origin.rewindable:
                 self.commit()  # after a crash, a file's output is cut off and a pipe's is kept
@@ -63,7 +67,7 @@ class Checkpoints:
         self._ledger.begin(parcel.delivery.origin.rewindable)
         self._consistent = False
 
-    def after(self, parcel: Parcel) -> None:
+    def after(self, parcel: TypedBatch) -> None:
         delivery, batch = parcel.delivery, parcel.batch
         self._reached = lambda: delivery.positions(batch.stop)
         self._unsaved += max(batch.stop - batch.start, 1)  # offsets can move with no record
@@ -101,8 +105,8 @@ class Checkpoints:
         self._ledger.sync()
         positions = {key: at for key, at in (self._positions | self._reached()).items() if at}
         carried = {key: part.state() for key, part in self._carried.items()}
-        self._learner.progress |= {"positions": positions, **carried}
-        self.latest = self._writer.publish(self._learner.state())
+        self.progress = self.progress.replace(positions=positions, **carried)
+        self.latest = self._writer.publish(Checkpoint(self._learner, self.progress).state())
         self._unsaved, self._since = 0, time.monotonic()
 
     def finish(self, settings_changed: bool) -> None:

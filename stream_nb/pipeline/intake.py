@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_nb.classifier.learner import Learner
-from stream_nb.connectors.source import Delivery, Pause, Source
-from stream_nb.records.batch import Batch, blank_rows
+from stream_nb.connectors.source import Pause, SourceBatch, SourceStream
+from stream_nb.learner.learner import Learner
+from stream_nb.records.batch import TypedRows, blank_rows
 from stream_nb.records.encoder import Encoder
 from stream_nb.records.inference import SAMPLE
 from stream_nb.records.schema import Record, Schema
@@ -18,21 +18,21 @@ from stream_nb.settings import Field
 _LIVE_WAIT = 0.45  # seconds, from the first record; a source notices a pause within 0.05 more
 
 
-class Parcel(NamedTuple):
+class TypedBatch(NamedTuple):
     """A batch, with where it came from and the model that it was typed for."""
 
     learner: Learner
-    delivery: Delivery
-    batch: Batch
+    delivery: SourceBatch
+    batch: TypedRows
     trusted: bool = True  # False while most records of a new source have been refused
 
 
-def settle(source: Source, schema: Schema) -> tuple[Schema, Source]:
+def settle(source: SourceStream, schema: Schema) -> tuple[Schema, SourceStream]:
     """Infer kinds from the first records. Returns the schema, and the source with nothing lost."""
-    held: list[Delivery | Pause] = []
+    held: list[SourceBatch | Pause] = []
     size, deadline = 0, None
     for item in source:
-        if isinstance(item, Delivery) and item.table.size:
+        if isinstance(item, SourceBatch) and item.table.size:
             size, deadline = size + item.table.size, deadline or time.monotonic() + _LIVE_WAIT
         if item is not Pause.IDLE:
             held.append(item)
@@ -42,15 +42,15 @@ def settle(source: Source, schema: Schema) -> tuple[Schema, Source]:
         if size >= SAMPLE:
             break
     sample, declared, left = list[Record](), dict[str, Field](), SAMPLE
-    for table in (item.table for item in held if isinstance(item, Delivery)):
+    for table in (item.table for item in held if isinstance(item, SourceBatch)):
         sample += table.records(left)
         declared, left = {**table.declared, **declared}, max(left - table.size, 0)
     return schema.settle(sample, declared) if sample else schema, itertools.chain(held, source)
 
 
 def parcels(
-    source: Source, model: Callable[[], Learner], *, learning: bool, strict: bool, every: int
-) -> Iterator[Parcel | Pause]:
+    source: SourceStream, model: Callable[[], Learner], *, learning: bool, strict: bool, every: int
+) -> Iterator[TypedBatch | Pause]:
     """`model` gives the learner to type for. No batch crosses a multiple of `every` records."""
     learner = model()
     schema, done = learner.schema, 0
@@ -63,11 +63,11 @@ def parcels(
             yield item
             continue
         if item.messages is not None and not item.messages:  # only a topic's offsets have moved
-            nothing = Batch(schema, blank_rows(0, schema), [], np.arange(0), [], 0, 0)
-            yield Parcel(learner, item, nothing)
+            nothing = TypedRows(schema, blank_rows(0, schema), [], np.arange(0), [], 0, 0)
+            yield TypedBatch(learner, item, nothing)
         encoder = Encoder(item.table, schema, learning)
         while encoder.done < item.table.size:
             limit = every - done % every if every else item.table.size
             batch = encoder.take(limit, stop_at_refusal=strict)
             schema, done = batch.schema, done + batch.stop - batch.start
-            yield Parcel(learner, item, batch)
+            yield TypedBatch(learner, item, batch)

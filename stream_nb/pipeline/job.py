@@ -9,24 +9,24 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from stream_nb.classifier.learner import Learner, Outcome
 from stream_nb.connectors.ahead import read_ahead
-from stream_nb.connectors.source import Origin, Reading, Source
+from stream_nb.connectors.source import Origin, SourceConfig, SourceStream
 from stream_nb.errors import StreamNBError
 from stream_nb.evaluation.metrics import Metrics
-from stream_nb.model.rows import NONE
+from stream_nb.labels.joiner import Joiner, Plan
+from stream_nb.labels.lulls import Lulls
+from stream_nb.learner.learner import Learner, Predictions
+from stream_nb.native.arrays import NONE
 from stream_nb.pipeline.announcements import announce_fields
 from stream_nb.pipeline.checkpoints import Checkpoints
-from stream_nb.pipeline.intake import Parcel, parcels, settle
-from stream_nb.pipeline.late.joiner import Joiner, Plan
-from stream_nb.pipeline.late.lulls import Lulls
-from stream_nb.pipeline.mistakes import Watch
+from stream_nb.pipeline.intake import TypedBatch, parcels, settle
+from stream_nb.pipeline.mistakes import SchemaCheck
 from stream_nb.pipeline.predictions import PredictionWriter
 from stream_nb.pipeline.probation import on_probation
 from stream_nb.pipeline.rejections import Rejections, place_of
 from stream_nb.pipeline.relay import Relay
 from stream_nb.pipeline.scoring import apply
-from stream_nb.records.batch import Batch
+from stream_nb.records.batch import TypedRows
 from stream_nb.records.schema import Schema
 
 
@@ -52,8 +52,8 @@ class Tally:
 
 @dataclass
 class Job:
-    source: Callable[[Reading], Source]
-    reading: Reading
+    source: Callable[[SourceConfig], SourceStream]
+    reading: SourceConfig
     model: Callable[[], Learner]  # asked before each table, so a predictor can move to a newer one
     rejections: Rejections
     learning: bool = True
@@ -63,16 +63,18 @@ class Job:
     metrics: Metrics | None = None
     joiner: Joiner | None = None
     relay: Relay | None = None
-    observers: list[Callable[[Parcel, Outcome], None]] = field(default_factory=list)
+    observers: list[Callable[[TypedBatch, Predictions], None]] = field(default_factory=list)
     with_evidence: bool = False  # whether the observers get each field's log-likelihoods
     at_most: int | None = None  # rows between two calls of the observers
-    after: list[Callable[[Parcel], None]] = field(default_factory=list)  # once it has taken effect
+    after: list[Callable[[TypedBatch], None]] = field(
+        default_factory=list
+    )  # once it has taken effect
     # Held while the model or the metrics change, so that other threads can read them.
     lock: contextlib.AbstractContextManager[Any] = field(default_factory=contextlib.nullcontext)
     each_tick: list[Callable[[], None]] = field(default_factory=list)  # between two batches
-    reorder: Callable[[Iterator[Parcel]], Iterator[Parcel]] = iter
+    reorder: Callable[[Iterator[TypedBatch]], Iterator[TypedBatch]] = iter
     # Entered while the model scores a batch, for other models to do the same.
-    meanwhile: Callable[[Batch, Plan | None], contextlib.AbstractContextManager[None]] = (
+    meanwhile: Callable[[TypedRows, Plan | None], contextlib.AbstractContextManager[None]] = (
         lambda _batch, _plan: contextlib.nullcontext()
     )
     checked: bool = False  # the source vouches for its records, so none may stop the run
@@ -88,7 +90,9 @@ class Job:
         typed = lulls.noticed_in(typed)
         if self.joiner and self.joiner.delay:
             typed = self.joiner.delay.with_times(typed)
-        ready = (p for p in typed if isinstance(p, Parcel)) if self.strict else on_probation(typed)
+        ready = (
+            (p for p in typed if isinstance(p, TypedBatch)) if self.strict else on_probation(typed)
+        )
         ready = self.reorder(ready)
         origins: dict[int, Origin] = {}
         with contextlib.ExitStack() as stack:
@@ -121,7 +125,11 @@ class Job:
     def _take_up(self, learner: Learner, stack: contextlib.ExitStack) -> None:
         """Restore what the last run left besides the model, and open Kafka and the late labels."""
         feed = self.joiner.feed if self.joiner else None
-        for key, part in {"metrics": self.metrics, "late": self.joiner, "labels": feed}.items():
+        for key, part in {
+            "metrics": self.metrics,
+            "joiner": self.joiner,
+            "label_positions": feed,
+        }.items():
             if part and self.checkpoints:
                 with self.lock:
                     self.checkpoints.carry(key, part)
@@ -131,7 +139,7 @@ class Job:
         if feed:
             stack.enter_context(feed.open(learner, self.reading, self._refuse))
 
-    def _open(self, learner: Learner) -> tuple[Watch, Source]:
+    def _open(self, learner: Learner) -> tuple[SchemaCheck, SourceStream]:
         schema = learner.schema
         names = [*schema.fields, *schema.settings.roles.values()]
         expected = frozenset(name.casefold() for name in names)
@@ -139,12 +147,12 @@ class Job:
         keep = self.predictions.layout.keep if self.predictions else ()
         only_predicts = not self.learning or bool(self.predictions and learner.records)
         labelled_later = bool(self.joiner and self.joiner.expects_labels)
-        watch = Watch(schema, keep, self.learning, not (only_predicts or labelled_later))
+        watch = SchemaCheck(schema, keep, self.learning, not (only_predicts or labelled_later))
         reading = dataclasses.replace(self.reading, options=options)
         source = self.source(reading)
         return watch, source if self.checked else watch.over(source)
 
-    def _process(self, parcel: Parcel) -> None:
+    def _process(self, parcel: TypedBatch) -> None:
         learner, delivery, batch, _ = parcel
         self._stop_if_strict(parcel)
         announce_fields(learner.schema, batch.schema if delivery.table.size else learner.schema)
@@ -164,13 +172,13 @@ class Job:
         for callback in self.after:
             callback(parcel)
 
-    def _stop_if_strict(self, parcel: Parcel) -> None:
+    def _stop_if_strict(self, parcel: TypedBatch) -> None:
         if self.strict and parcel.batch.rejected:
             row, error = parcel.batch.rejected[0]
             place = place_of(parcel.delivery, row)
             raise StreamNBError(f"Stopped by --strict at {place}: {error}.")
 
-    def _refuse(self, labels: Parcel) -> None:
+    def _refuse(self, labels: TypedBatch) -> None:
         self._stop_if_strict(labels)
         self.rejections.add(labels.delivery, labels.batch)
         self.tally.rejected = self.rejections.count

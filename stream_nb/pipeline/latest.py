@@ -7,9 +7,10 @@ import weakref
 from collections.abc import Mapping
 from typing import Any
 
-from stream_nb.classifier.changes import change_settings
-from stream_nb.classifier.learner import Learner
 from stream_nb.errors import StreamNBError
+from stream_nb.learner.learner import Learner
+from stream_nb.learner.reconfigure import change_settings
+from stream_nb.pipeline.checkpoint import Checkpoint
 from stream_nb.snapshots.directory import ModelDirectory
 from stream_nb.snapshots.versions import Version
 
@@ -64,7 +65,7 @@ class Latest:
 
     def _load(self) -> tuple[Version, Learner]:
         snapshot = self._directory.load()
-        learner = Learner.from_state(snapshot.state)
+        learner, self.progress = Checkpoint.from_state(snapshot.state)
         change_settings(learner, self._settings, learning=False)
         self._numbers[learner] = snapshot.version.number
         return snapshot.version, learner

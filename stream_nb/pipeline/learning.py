@@ -6,9 +6,10 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from stream_nb.classifier.changes import change_settings
-from stream_nb.classifier.learner import Learner
 from stream_nb.errors import SettingsError, StreamNBError
+from stream_nb.learner.learner import Learner
+from stream_nb.learner.reconfigure import change_settings
+from stream_nb.pipeline.checkpoint import Checkpoint, Progress
 from stream_nb.pipeline.checkpoints import Checkpoints
 from stream_nb.pipeline.ledger import Ledger
 from stream_nb.records.schema import Schema
@@ -52,14 +53,17 @@ def learning_into(
         snapshot = directory.load() if directory.versions() else None
         ledger = Ledger(directory, snapshot)
         if snapshot:
-            learner, number = Learner.from_state(snapshot.state), snapshot.version.number
+            (learner, progress), number = (
+                Checkpoint.from_state(snapshot.state),
+                snapshot.version.number,
+            )
             before = learner.settings
             changed = resumed(learner, settings, reset).settings != before or bool(reset)
             log.info("Resuming from snapshot %d, with %s records.", number, f"{learner.records:,}")
         else:
-            learner, changed = new_learner(settings), True
+            learner, progress, changed = new_learner(settings), Progress(), True
         del snapshot  # its arrays are the learner's now, and must be free to go as it grows
-        checkpoints = Checkpoints(learner, writer, ledger, every)
+        checkpoints = Checkpoints(learner, progress, writer, ledger, every)
         try:
             yield Learning(learner, ledger, checkpoints)
         except (StreamNBError, OSError):

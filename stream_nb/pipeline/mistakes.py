@@ -6,7 +6,7 @@ import logging
 import re
 from collections.abc import Iterable
 
-from stream_nb.connectors.source import Delivery, Origin, Pause, Source
+from stream_nb.connectors.source import Origin, Pause, SourceBatch, SourceStream
 from stream_nb.errors import RecordError, SettingsError
 from stream_nb.records.inference import SAMPLE
 from stream_nb.records.names import lies_in
@@ -19,7 +19,7 @@ _LISTED = 30
 _IN_A_LIST = re.compile(r"(.+?)\.0\.")
 
 
-class Watch:
+class SchemaCheck:
     """A table's header settles the question. Keys may come later, so there it is a warning."""
 
     def __init__(
@@ -40,15 +40,15 @@ class Watch:
         self._lasting = [roles[r] for r in lasting if r in roles and not schema.settled]
         self.missing_label: SettingsError | None = None  # to raise if no label ever comes
 
-    def over(self, source: Source) -> Source:
+    def over(self, source: SourceStream) -> SourceStream:
         origin: Origin | None = None
         found: dict[str, None] = {}
         left, hinted = 0, False
         for item in source:
-            if isinstance(item, Delivery) and item.origin is not origin:
+            if isinstance(item, SourceBatch) and item.origin is not origin:
                 origin, table, found, left = item.origin, item.table, {}, SAMPLE
             if origin and left > 0 and item is not Pause.IDLE:
-                if isinstance(item, Delivery):
+                if isinstance(item, SourceBatch):
                     found |= dict.fromkeys(self._names_in(item.table, left))
                     left -= item.table.size
                 if item is Pause.END or table.has_fixed_names:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from stream_nb.classifier.learner import Outcome
 from stream_nb.connectors.output import Output
 from stream_nb.errors import SettingsError
-from stream_nb.model.rows import NONE, Array
+from stream_nb.learner.learner import Predictions
+from stream_nb.native.arrays import NONE, Array
 from stream_nb.records.json_text import json_lines
 
 _NUMBER = r"[+-]?[\d.]*(?:[eE][+-]?\d+)?\Z"
@@ -29,7 +29,7 @@ class PredictionTable:
 
     def write(
         self,
-        outcome: Outcome,
+        outcome: Predictions,
         names: list[str],
         copied: Mapping[str, Sequence[Any]],
         added: Mapping[str, Sequence[Any]],
@@ -42,7 +42,7 @@ class PredictionTable:
         header = b"" if self._started else self._header([name for name, _ in columns])
         self._output.write(header + self._text([cells for _, cells in columns]))
 
-    def _answers(self, outcome: Outcome, names: list[str]) -> Iterable[Column]:
+    def _answers(self, outcome: Predictions, names: list[str]) -> Iterable[Column]:
         labels, rows = _cells([*names, None]), np.arange(len(outcome.choices))
         padded = np.pad(outcome.probabilities, ((0, 0), (0, 1)), constant_values=np.nan)  # NONE
 

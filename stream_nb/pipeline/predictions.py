@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from stream_nb.classifier.classes import MAX_CLASSES
-from stream_nb.classifier.learner import Learner, Outcome
 from stream_nb.connectors.kafka.sink import TopicOutput
 from stream_nb.connectors.output import Output
-from stream_nb.connectors.source import Delivery
+from stream_nb.connectors.source import SourceBatch
 from stream_nb.errors import SettingsError
-from stream_nb.model.rows import Array
-from stream_nb.pipeline.intake import Parcel
+from stream_nb.learner.classes import MAX_CLASSES
+from stream_nb.learner.learner import Learner, Predictions
+from stream_nb.native.arrays import Array
+from stream_nb.pipeline.intake import TypedBatch
 from stream_nb.records.json_text import json_lines, objects
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ class PredictionWriter:
             raise SettingsError("A topic gets its predictions as JSON. Leave out --output-format.")
         self.output, self.layout = output, layout
         self._version_of: Callable[[Learner], int] | None = None
-        self._delivery: Delivery | None = None
+        self._delivery: SourceBatch | None = None
         self._copied: dict[str, Sequence[Any]] = {}
         self._table: PredictionTable | None = None
 
@@ -56,7 +56,7 @@ class PredictionWriter:
             raise SettingsError(f"The output has its own {_VERSION!r}, so it cannot be kept.")
         self._version_of = version_of
 
-    def write(self, parcel: Parcel, outcome: Outcome, explanations: list[Any]) -> None:
+    def write(self, parcel: TypedBatch, outcome: Predictions, explanations: list[Any]) -> None:
         rows = parcel.batch.accepted[outcome.start : outcome.start + len(outcome.choices)]
         names, output = parcel.learner.classes.names, self.output
         copied = {key: _picked(column, rows) for key, column in self._copy(parcel).items()}
@@ -79,7 +79,7 @@ class PredictionWriter:
         else:
             output.sink.add(output.topic, parcel.delivery, rows.tolist(), lines.split(b"\n")[:-1])
 
-    def _copy(self, parcel: Parcel) -> dict[str, Sequence[Any]]:
+    def _copy(self, parcel: TypedBatch) -> dict[str, Sequence[Any]]:
         """The columns that come from the input, for the whole of the parcel's table."""
         delivery, id_field = parcel.delivery, parcel.batch.schema.settings.roles.get("id")
         if delivery is not self._delivery:
@@ -91,7 +91,7 @@ class PredictionWriter:
             self._copied |= {name: table.values(name) for name in self.layout.keep}
         return self._copied
 
-    def _probabilities(self, outcome: Outcome, names: list[str]) -> Iterator[Iterator[Any]]:
+    def _probabilities(self, outcome: Predictions, names: list[str]) -> Iterator[Iterator[Any]]:
         """Each row's, for the classes known at that row: all in order, or the likeliest first."""
         counts, firsts = np.unique(outcome.known, return_index=True)
         ranked = outcome.likeliest(self.layout.top) if self.layout.top else None

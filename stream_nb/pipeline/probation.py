@@ -4,17 +4,17 @@ from collections.abc import Iterator
 
 from stream_nb.connectors.source import Origin, Pause
 from stream_nb.errors import RecordError, StreamNBError
-from stream_nb.pipeline.intake import Parcel
+from stream_nb.pipeline.intake import TypedBatch
 from stream_nb.pipeline.rejections import place_of
 
 TRIAL = 1000  # records, of which at most half may be refused
 
 
-def on_probation(items: Iterator[Parcel | Pause]) -> Iterator[Parcel]:
+def on_probation(items: Iterator[TypedBatch | Pause]) -> Iterator[TypedBatch]:
     """Holds back a new source's parcels until it has passed, or has nothing more for now."""
     trial = _Trial(None)
     for item in items:
-        if isinstance(item, Parcel):
+        if isinstance(item, TypedBatch):
             if item.delivery.origin is not trial.origin:
                 trial = _Trial(item.delivery.origin)
             trial.add(item)
@@ -29,14 +29,14 @@ class _Trial:
     def __init__(self, origin: Origin | None) -> None:
         self.origin, self.passed = origin, not (origin and origin.is_new)
         self.seen = self.refused = 0
-        self._held: list[Parcel] = []
-        self._first: tuple[Parcel, int, RecordError] | None = None
+        self._held: list[TypedBatch] = []
+        self._first: tuple[TypedBatch, int, RecordError] | None = None
 
     @property
     def _failing(self) -> bool:
         return self.refused > self.seen / 2
 
-    def add(self, parcel: Parcel) -> None:
+    def add(self, parcel: TypedBatch) -> None:
         self._held.append(parcel)
         if not self.passed:
             batch = parcel.batch
@@ -59,6 +59,6 @@ class _Trial:
             )
         self.passed = True
 
-    def release(self) -> list[Parcel]:
+    def release(self) -> list[TypedBatch]:
         held, self._held = self._held, []
         return [parcel._replace(trusted=not self._failing) for parcel in held]

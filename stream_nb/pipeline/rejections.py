@@ -10,9 +10,9 @@ import msgspec
 from stream_nb.connectors.kafka.client import Headers
 from stream_nb.connectors.kafka.sink import TopicOutput
 from stream_nb.connectors.output import Output
-from stream_nb.connectors.source import Delivery
+from stream_nb.connectors.source import SourceBatch
 from stream_nb.errors import RecordError
-from stream_nb.records.batch import Batch
+from stream_nb.records.batch import TypedRows
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ class Rejections:
         self.place = str(place or "stdout")  # where a user finds them
         self._by_field: Counter[str | None] = Counter()
 
-    def add(self, delivery: Delivery, batch: Batch) -> None:
+    def add(self, delivery: SourceBatch, batch: TypedRows) -> None:
         for row, error in batch.rejected:
             self.count += 1
             if self.output is None or self.count <= _SHOWN:
@@ -50,28 +50,28 @@ class Rejections:
             self.output.write(rejected_lines(delivery, batch))
 
 
-def place_of(delivery: Delivery, row: int) -> str:
+def place_of(delivery: SourceBatch, row: int) -> str:
     line = delivery.table.line(row)
     return f"{delivery.origin.name}, " + (f"line {line}" if line else f"record {delivery.ids[row]}")
 
 
-def _original(delivery: Delivery, row: int) -> bytes:
+def _original(delivery: SourceBatch, row: int) -> bytes:
     return delivery.messages[row].value if delivery.messages else delivery.table.original(row)
 
 
-def _headers(delivery: Delivery, row: int, error: RecordError) -> Headers:
+def _headers(delivery: SourceBatch, row: int, error: RecordError) -> Headers:
     """A dead letter keeps its own, which may name its schema."""
     ours = {"source": delivery.origin.name, "position": delivery.ids[row], "cause": error}
     own = (delivery.messages[row].headers or ()) if delivery.messages else ()
     return [*own, *((f"stream-nb.{k}", str(v).encode(errors="replace")) for k, v in ours.items())]
 
 
-def rejected_lines(delivery: Delivery, batch: Batch) -> bytes:
+def rejected_lines(delivery: SourceBatch, batch: TypedRows) -> bytes:
     entries = [_entry(delivery, row, error) for row, error in batch.rejected]
     return msgspec.json.Encoder().encode_lines(entries)
 
 
-def _entry(delivery: Delivery, row: int, error: RecordError) -> dict[str, Any]:
+def _entry(delivery: SourceBatch, row: int, error: RecordError) -> dict[str, Any]:
     original = _original(delivery, row)
     entry = {
         "source": delivery.origin.name.encode(errors="replace").decode(),

@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 from stream_nb.connectors.files.bookmarks import files_in
 from stream_nb.connectors.kafka.address import Address
 from stream_nb.connectors.kafka.bookmark import offsets_in
-from stream_nb.connectors.kafka.client import Part
+from stream_nb.connectors.kafka.client import TopicPartition
 from stream_nb.connectors.kafka.lag import LagReport
 from stream_nb.connectors.kafka.sink import Sink
 from stream_nb.connectors.kafka.transactions import Transactions
-from stream_nb.connectors.source import Positions, Reading
+from stream_nb.connectors.source import Positions, SourceConfig
 from stream_nb.errors import StreamNBError
-from stream_nb.pipeline.intake import Parcel
+from stream_nb.pipeline.intake import TypedBatch
 
 log = logging.getLogger(__name__)
 
@@ -31,14 +31,14 @@ class Relay:
     group: str | None
     sink: Sink = field(default_factory=Sink)
     label_positions: Callable[[], Positions] = dict
-    _last: Parcel | None = None
-    _told: dict[Part, int] = field(default_factory=dict)
+    _last: TypedBatch | None = None
+    _told: dict[TopicPartition, int] = field(default_factory=dict)
     _fresh: bool = False  # whether there has been a parcel since
     _report: LagReport | None = None
     _report_at: float = 0.0
 
     @contextlib.contextmanager
-    def open(self, reading: Reading) -> Iterator[None]:
+    def open(self, reading: SourceConfig) -> Iterator[None]:
         with contextlib.ExitStack() as stack:
             if self.outputs or reading.kafka.member_of:
                 outputs = self.outputs or Address(self.inputs[0].servers, ())
@@ -66,7 +66,7 @@ class Relay:
                 *(f"{self.sink.held_back:,}", self.group),
             )
 
-    def reached(self, parcel: Parcel) -> None:
+    def reached(self, parcel: TypedBatch) -> None:
         self._last, self._fresh = parcel, True
 
     def pass_on(self, at_once: bool = False) -> None:
@@ -97,7 +97,7 @@ class Relay:
         self.sink.drain()
 
 
-def _is_relearned(parcel: Parcel | None) -> bool:
+def _is_relearned(parcel: TypedBatch | None) -> bool:
     """Whether it lies in a part of a file that was answered before, and so marks no progress."""
     if parcel is None or not (answered := parcel.delivery.origin.answered):
         return False

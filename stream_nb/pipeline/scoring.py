@@ -2,15 +2,15 @@
 
 from typing import TYPE_CHECKING, Any
 
-from stream_nb.classifier.explanation import explain
-from stream_nb.pipeline.intake import Parcel
-from stream_nb.pipeline.late.joiner import Plan
+from stream_nb.labels.joiner import Plan
+from stream_nb.learner.explanation import explain
+from stream_nb.pipeline.intake import TypedBatch
 
 if TYPE_CHECKING:
     from stream_nb.pipeline.job import Job
 
 
-def apply(job: "Job", parcel: Parcel, plan: Plan | None) -> None:
+def apply(job: "Job", parcel: TypedBatch, plan: Plan | None) -> None:
     parcel = parcel._replace(batch=plan.batch) if plan else parcel
     if job.predictions or job.observers or job.metrics:
         with job.meanwhile(parcel.batch, plan):
@@ -20,7 +20,7 @@ def apply(job: "Job", parcel: Parcel, plan: Plan | None) -> None:
             parcel.learner.learn(parcel.batch)
 
 
-def _score_and_learn(job: "Job", parcel: Parcel, plan: Plan | None) -> None:
+def _score_and_learn(job: "Job", parcel: TypedBatch, plan: Plan | None) -> None:
     learner, _, batch, _ = parcel
     explaining = bool(job.predictions and job.predictions.layout.explain)
     explanations: list[Any] = []

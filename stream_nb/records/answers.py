@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from stream_nb.model.rows import Array
+from stream_nb.native.arrays import Array
 from stream_nb.records import values
 from stream_nb.records.frames import library_of
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from stream_nb.errors import RecordError
 from stream_nb.model.model import BINNED, COUNTED, NUMBERS
-from stream_nb.model.rows import NONE, STEP, Array, Rows
+from stream_nb.model.rows import STEP, Rows
+from stream_nb.native.arrays import NONE, Array
 from stream_nb.records.schema import Schema, Typed
 
 
@@ -19,7 +20,7 @@ class Distinct(NamedTuple):
     positions: Array
 
 
-class Batch(NamedTuple):
+class TypedRows(NamedTuple):
     """The records `start` to `stop` of a table. Only the accepted ones have a row."""
 
     schema: Schema

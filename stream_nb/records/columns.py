@@ -9,8 +9,9 @@ import polars as pl
 
 from stream_nb.errors import RecordError
 from stream_nb.model.model import BINNED, COUNTED, NUMBERS
-from stream_nb.model.rows import Array, Rows
+from stream_nb.model.rows import Rows
 from stream_nb.model.terms import category_cell
+from stream_nb.native.arrays import Array
 from stream_nb.records import values
 from stream_nb.records.batch import Distinct, blank_rows, pack, spans_of
 from stream_nb.records.folding import fold_all

@@ -8,9 +8,10 @@ import numpy as np
 
 from stream_nb.errors import RecordError
 from stream_nb.model.model import BINNED, NUMBERS
-from stream_nb.model.rows import NONE, Array, Rows, resized
+from stream_nb.model.rows import Rows
+from stream_nb.native.arrays import NONE, Array, resized
 from stream_nb.records import values
-from stream_nb.records.batch import Batch, Distinct, blank_rows, with_records
+from stream_nb.records.batch import Distinct, TypedRows, blank_rows, with_records
 from stream_nb.records.schema import Schema, Typed
 from stream_nb.records.table import Table
 
@@ -35,11 +36,11 @@ class Encoder:
         self.schema = schema
         self.done = 0
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator[TypedRows]:
         while self.done < self._table.size:
             yield self.take(self._table.size)
 
-    def take(self, limit: int, *, stop_at_refusal: bool = False) -> Batch:
+    def take(self, limit: int, *, stop_at_refusal: bool = False) -> TypedRows:
         """The next batch, of at most `limit` records.
 
         With `stop_at_refusal` it ends before a refused record, or is that record alone.
@@ -68,7 +69,7 @@ class Encoder:
             accepted = np.delete(accepted, [row - start for row, _ in rejected])
             rows = rows.take(accepted - start)
         self.done = stop
-        return Batch(self.schema, rows, labels, accepted, rejected, start, stop)
+        return TypedRows(self.schema, rows, labels, accepted, rejected, start, stop)
 
     def _most_rows(self) -> int:
         return _MAX_CELLS // (len(self.schema.fields) + 8)

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_nb.model.byte_runs import read_code
-from stream_nb.model.compiled import inlined, kernel
-from stream_nb.model.rows import NONE, Array
+from stream_nb.native.arrays import NONE, Array
+from stream_nb.native.byte_ops import read_code
+from stream_nb.native.decorators import inlined, kernel
 from stream_nb.records import values
 
 # An entry holds the number of folded bytes in its lowest byte, and those bytes above it.

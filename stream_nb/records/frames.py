@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from stream_nb.errors import RecordError
-from stream_nb.model.rows import Array
+from stream_nb.native.arrays import Array
 from stream_nb.records import values
 from stream_nb.records.batch import Distinct
 from stream_nb.records.columns import distinct

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from stream_nb.errors import RecordError
-from stream_nb.model.compiled import kernel
 from stream_nb.model.model import BINNED, COUNTED, NUMBERS
-from stream_nb.model.rows import NONE, Array
+from stream_nb.native.arrays import NONE, Array
+from stream_nb.native.decorators import kernel
 from stream_nb.records import frames
-from stream_nb.records.batch import Batch, Distinct, blank_rows
+from stream_nb.records.batch import Distinct, TypedRows, blank_rows
 from stream_nb.records.limits import MAX_NUMBER
 from stream_nb.records.schema import Schema
 
@@ -44,7 +44,7 @@ class Matrix:
             return None
         return cls(schema, numbers, labels, weights)
 
-    def __iter__(self) -> Iterator[Batch]:
+    def __iter__(self) -> Iterator[TypedRows]:
         size, labels = len(self.numbers), self.labels.values if self.labels else []
         blank = blank_rows(min(size, _ROWS), self.schema)
         known = np.array([NONE if label is None else i for i, label in enumerate(labels)], np.int32)
@@ -55,7 +55,7 @@ class Matrix:
                 rows.steps["label"] = known.take(self.labels.positions[start:stop])
             if self.weights is not None:
                 rows.steps["weight"] = self.weights[start:stop]
-            yield Batch(self.schema, rows, labels, np.arange(start, stop), [], start, stop)
+            yield TypedRows(self.schema, rows, labels, np.arange(start, stop), [], start, stop)
 
 
 @kernel

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from stream_nb.errors import RecordError
-from stream_nb.model.rows import Array
+from stream_nb.native.arrays import Array
 from stream_nb.records.names import Names, lies_in
 from stream_nb.settings import Field
 

@@ -5,7 +5,7 @@ from collections import Counter, deque
 from typing import Any
 
 from stream_nb.errors import RecordError
-from stream_nb.pipeline.intake import Parcel
+from stream_nb.pipeline.intake import TypedBatch
 from stream_nb.pipeline.rejections import place_of
 from stream_nb.records import limits
 from stream_nb.records.table import Table
@@ -65,7 +65,7 @@ class Activity:
             "rejections": list(self._rejections)[::-1],
         }
 
-    def _on_parcel(self, parcel: Parcel) -> None:
+    def _on_parcel(self, parcel: TypedBatch) -> None:
         delivery, batch = parcel.delivery, parcel.batch
         self.read += batch.stop - batch.start
         self.rejected.update(_cause_of(error) for _, error in batch.rejected)

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
+from stream_nb.evaluation.mutual_information import informative_fields
 from stream_nb.evaluation.pages.charts import charts
-from stream_nb.evaluation.telling import telling_fields
 from stream_nb.server import shapes
 from stream_nb.server.activity import Activity
 from stream_nb.server.events import keep_events
@@ -67,7 +67,7 @@ def add_describing(api: APIRouter, subject: Subject) -> None:
     def figures() -> Response:
         """The evaluation and the most telling fields, as plotly figures."""
         with subject.steady:
-            fields = telling_fields(subject.learner)
+            fields = informative_fields(subject.learner)
         return json_response(charts(subject.evaluation(), fields))
 
 

@@ -2,9 +2,9 @@
 
 import re
 
-from stream_nb.records.formats.format import TextTable
-from stream_nb.records.formats.json_formats import JsonDocument
-from stream_nb.records.formats.json_table import JsonTable
+from stream_nb.formats.format import TextTable
+from stream_nb.formats.json_formats import JsonDocument
+from stream_nb.formats.json_table import JsonTable
 from stream_nb.server.limits import MAX_RECORDS
 from stream_nb.server.replies import RefusedError
 

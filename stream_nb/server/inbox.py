@@ -6,12 +6,19 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from typing import NamedTuple
 
-from stream_nb.connectors.source import Delivery, Origin, Pause, Reading, Source, numbering
+from stream_nb.connectors.source import (
+    Origin,
+    Pause,
+    SourceBatch,
+    SourceConfig,
+    SourceStream,
+    numbering,
+)
 from stream_nb.errors import StreamNBError
+from stream_nb.formats.format import TextTable
 from stream_nb.pipeline.checkpoints import Checkpoints
-from stream_nb.pipeline.intake import Parcel
+from stream_nb.pipeline.intake import TypedBatch
 from stream_nb.pipeline.job import Job
-from stream_nb.records.formats.format import TextTable
 from stream_nb.server.bodies import table_of, without_first
 from stream_nb.server.errands import Errands
 from stream_nb.server.journal import Entry, Journal
@@ -62,7 +69,7 @@ class Inbox:
         for answer in self._under_way:
             answer.set_exception(RefusedError(500, cause))
 
-    def _read(self, reading: Reading) -> Source:
+    def _read(self, reading: SourceConfig) -> SourceStream:
         position = self._saved
         for before, entry in self._journal.entries_after(position):
             done = max(position - before, 0)
@@ -105,7 +112,7 @@ class Inbox:
             return False
         return True
 
-    def _teach(self, group: list[_Lesson], before: int, stop: threading.Event) -> Source:
+    def _teach(self, group: list[_Lesson], before: int, stop: threading.Event) -> SourceStream:
         self._all_learned.clear()
         self._under_way.extend(lesson.answer for lesson in group)
         for lesson in group:
@@ -114,17 +121,17 @@ class Inbox:
         while not self._all_learned.wait(_TICK) and not stop.is_set():
             yield Pause.IDLE  # so the kinds are inferred from the first request alone
 
-    def _delivery(self, table: TextTable, before: int) -> Delivery:
+    def _delivery(self, table: TextTable, before: int) -> SourceBatch:
         key, ids = self._journal.key, numbering(before, table.size)
-        return Delivery(self._origin, table, ids, lambda rows: {key: before + rows})
+        return SourceBatch(self._origin, table, ids, lambda rows: {key: before + rows})
 
     def _on_tick(self) -> None:
         self._records = self._learner.records  # a default label that fell due is no request's doing
         if self._version != self._checkpoints.latest:
             self._version = self._checkpoints.latest
-            self._saved = self._journal.position_in(self._learner.progress["positions"])
+            self._saved = self._journal.position_in(self._checkpoints.progress.positions)
 
-    def _on_learned(self, parcel: Parcel) -> None:
+    def _on_learned(self, parcel: TypedBatch) -> None:
         self._learned += self._learner.records - self._records
         if parcel.batch.stop < parcel.delivery.table.size:
             return

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from stream_nb.classifier.learner import Learner
-from stream_nb.classifier.summary import bin_names
+from stream_nb.learner.learner import Learner
+from stream_nb.learner.summary import bin_names
 from stream_nb.model.model import BINNED, COUNTED
 from stream_nb.model.terms import spelling_of
 

@@ -6,13 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, repeat
 from typing import Any
 
-from stream_nb.classifier.explanation import explain
-from stream_nb.classifier.learner import Learner
 from stream_nb.classifier.queue import Queue
 from stream_nb.connectors.source import numbering
 from stream_nb.errors import RecordError
-from stream_nb.model.rows import NONE
-from stream_nb.records.batch import Batch
+from stream_nb.learner.explanation import explain
+from stream_nb.learner.learner import Learner
+from stream_nb.native.arrays import NONE
+from stream_nb.records.batch import TypedRows
 from stream_nb.records.encoder import Encoder
 from stream_nb.records.json_text import json_lines, objects
 from stream_nb.records.schema import Record, Schema
@@ -130,7 +130,7 @@ def _id_of(record: Record, schema: Schema, row: int) -> Any:
     return schema.names.flatten(record).get(field) if field else row + 1
 
 
-def _typed(body: bytes, schema: Schema) -> tuple[list[Batch], Sequence[Any]]:
+def _typed(body: bytes, schema: Schema) -> tuple[list[TypedRows], Sequence[Any]]:
     """The records, and the id of each."""
     if numbers := batch_of_numbers(body, schema):
         return [numbers], numbering(0, numbers.stop)

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from stream_nb.records.batch import Batch, blank_rows
+from stream_nb.records.batch import TypedRows, blank_rows
 from stream_nb.records.json_text import struct_of
 from stream_nb.records.limits import MAX_NUMBER
 from stream_nb.records.schema import Schema
@@ -25,7 +25,7 @@ def flat_record(body: bytes, schema: Schema) -> dict[str, Any] | None:
     return None if isinstance(record.get(schema.settings.roles.get("id", "")), float) else record
 
 
-def batch_of_numbers(body: bytes, schema: Schema) -> Batch | None:
+def batch_of_numbers(body: bytes, schema: Schema) -> TypedRows | None:
     """Of a list of records that have a number for each field, for a model of nothing else."""
     decoder = _decoder_for(schema)
     if decoder is None or body.count(b"{") > MAX_RECORDS:
@@ -39,7 +39,7 @@ def batch_of_numbers(body: bytes, schema: Schema) -> Batch | None:
     rows.numbers.reshape(-1)[:] = np.fromiter(values, np.float64, rows.numbers.size)
     if not (np.abs(rows.numbers) <= MAX_NUMBER).all():
         return None
-    return Batch(schema, rows, [], np.arange(size), [], 0, size)
+    return TypedRows(schema, rows, [], np.arange(size), [], 0, size)
 
 
 @functools.lru_cache(1)

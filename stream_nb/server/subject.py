@@ -4,9 +4,9 @@ import threading
 from concurrent.futures import Future
 from typing import Any
 
-from stream_nb.classifier.learner import Learner
-from stream_nb.classifier.summary import summarise
 from stream_nb.evaluation.metrics import Metrics
+from stream_nb.learner.learner import Learner
+from stream_nb.learner.summary import summarise
 from stream_nb.pipeline.job import Job
 from stream_nb.pipeline.latest import Latest
 from stream_nb.server.errands import Errands
@@ -42,13 +42,13 @@ class Followed(Subject):
     """A new snapshot is loaded beside the old one, which answers until then."""
 
     def __init__(self, latest: Latest) -> None:
-        super().__init__(learner := latest(), _stored_metrics(learner), latest.version)
+        super().__init__(latest(), _stored_metrics(latest), latest.version)
         self._latest = latest
 
     def follow(self, stop: threading.Event) -> None:
         while not stop.wait(_LOOK_EVERY):
             if (learner := self._latest()) is not self.learner:
-                metrics = _stored_metrics(learner)
+                metrics = _stored_metrics(self._latest)
                 with self.steady, self.scoring:
                     self.learner, self.metrics = learner, metrics
                     self.version = self._latest.version
@@ -87,8 +87,8 @@ class Taught(Subject):
             self._asked.pop()[1].set_result(self.version)
 
 
-def _stored_metrics(learner: Learner) -> Metrics:
+def _stored_metrics(latest: Latest) -> Metrics:
     metrics = Metrics()
-    if "metrics" in learner.progress:
-        metrics.restore(learner.progress["metrics"])
+    if latest.progress.metrics:
+        metrics.restore(latest.progress.metrics)
     return metrics

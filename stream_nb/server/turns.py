@@ -4,7 +4,7 @@ import asyncio
 import threading
 import time
 
-from stream_nb.pipeline.intake import Parcel
+from stream_nb.pipeline.intake import TypedBatch
 from stream_nb.pipeline.job import Job
 
 _SLICE = 0.0003  # seconds; about the longest that a query waits for the learner
@@ -78,7 +78,7 @@ class Slices:
         self._scoring.release()
         self._steady.release()
 
-    def _resize(self, parcel: Parcel) -> None:
+    def _resize(self, parcel: TypedBatch) -> None:
         rows, most = parcel.batch.stop - parcel.batch.start, self._job.at_most or 0
         fitting = max(int(rows * _SLICE / max(self._spent, 1e-6)), _FEWEST_ROWS)
         if fitting > most or self._spent > _SLICE:  # else the cost was mostly that of a call

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from stream_nb.classifier.learner import Learner
 from stream_nb.errors import RecordError, SettingsError, StreamNBError
+from stream_nb.learner.learner import Learner
 from stream_nb.records.encoder import Encoder
 from stream_nb.records.inference import SAMPLE
 from stream_nb.records.table import Table

@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given, settings
 
 from stream_nb import NaiveBayes, SettingsError
-from stream_nb.model.rows import NONE, Scores
+from stream_nb.model.rows import Scores
+from stream_nb.native.arrays import NONE
 from stream_nb.records.batch import blank_rows, with_records
 from tests.cli import run
 from tests.model.streams import ADAPTIVE, BY_RECORDS, PLAIN, learned, seeds, state_of, stream

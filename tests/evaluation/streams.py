@@ -4,15 +4,15 @@ from itertools import pairwise
 
 import numpy as np
 
-from stream_nb.classifier.learner import Outcome
 from stream_nb.evaluation.metrics import Metrics
+from stream_nb.learner.learner import Predictions
 
 
 def outcome_of(probabilities, truth, choices=None):
     truth, known = np.asarray(truth, np.int32), probabilities.any(axis=1)
     if choices is None:
         choices = np.where(known, probabilities.argmax(axis=1), -1)
-    return Outcome(
+    return Predictions(
         start=0,
         probabilities=probabilities,
         known=np.where(known, probabilities.shape[1], 0),
@@ -39,7 +39,7 @@ def erring(wrong):
 
 def pieces(outcome, cuts):
     for start, stop in pairwise([0, *sorted(cuts), len(outcome.truth)]):
-        yield Outcome(*(c[start:stop] if isinstance(c, np.ndarray) else c for c in outcome))
+        yield Predictions(*(c[start:stop] if isinstance(c, np.ndarray) else c for c in outcome))
 
 
 def names_of(outcome):

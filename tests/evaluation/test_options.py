@@ -9,7 +9,7 @@ from stream_nb.cli.options import Input
 from stream_nb.records.schema import Schema
 from stream_nb.settings import Settings
 from tests.cli import run
-from tests.late.streams import FLAGS, event, label, write
+from tests.labels.streams import FLAGS, event, label, write
 
 
 def test_a_flag_that_equals_its_default_wins_over_the_config(tmp_path):

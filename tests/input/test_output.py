@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from stream_nb import NaiveBayes
-from stream_nb.classifier.learner import Outcome
 from stream_nb.connectors.output import Output
+from stream_nb.learner.learner import Predictions
 from stream_nb.pipeline.prediction_table import PredictionTable
 from tests.cli import Process, run
 
@@ -115,7 +115,7 @@ def test_a_table_keeps_its_width_when_the_model_gains_classes(tmp_path):
     table = PredictionTable(output, ",", ["a", "b"], top=2)
     for shares in ([0.75, 0.25], [0.25, 0.25, 0.5]):
         known, choices = np.array([len(shares)]), np.argmax([shares], axis=1)
-        outcome = Outcome(0, np.array([shares]), known, choices, None, None, None)
+        outcome = Predictions(0, np.array([shares]), known, choices, None, None, None)
         table.write(outcome, ["a", "b", "c"][: len(shares)], {"id": [1]}, {})
     output.close()
     lines = output.path.read_text().splitlines()

@@ -25,7 +25,7 @@ from tests.kafka.soak import LIBRARIES, soak
 from tests.kafka.streams import FLAGS, Running, answered, fill, versions
 from tests.kafka.test_source import numbered, read, values
 from tests.kafka.test_source import source as reader
-from tests.late import streams as late
+from tests.labels import streams as late
 
 
 def test_a_transaction_that_hangs_is_left_behind_and_sent_again(

@@ -10,12 +10,12 @@ from stream_nb.connectors.kafka.address import Address
 from stream_nb.connectors.kafka.client import UnavailableError
 from stream_nb.connectors.kafka.libraries import confluent_producer, kafka_python_producer
 from stream_nb.connectors.kafka.transactions import Transactions
-from stream_nb.connectors.source import Reading
+from stream_nb.connectors.source import SourceConfig
 from stream_nb.errors import StreamNBError
 from stream_nb.snapshots.directory import Writer
 from tests.cli import run
 from tests.kafka.streams import FLAGS, answered, classes_of, events, fill, learned, reference
-from tests.late.streams import write
+from tests.labels.streams import write
 
 pytestmark = pytest.mark.usefixtures("library")
 
@@ -244,7 +244,7 @@ def test_a_learner_stops_if_the_one_it_replaces_gets_in_before_it_has_signed(new
 
     def learner():
         inputs = [Address.parse(source.url)]
-        return closing(Transactions(Address.parse(output.url), inputs, source.name, Reading()))
+        return closing(Transactions(Address.parse(output.url), inputs, source.name, SourceConfig()))
 
     with learner() as old, learner() as new:
         old.open()

@@ -15,9 +15,9 @@ import pytest
 
 from stream_nb.connectors.kafka.options import KafkaOptions
 from stream_nb.connectors.kafka.payloads import Payloads
-from stream_nb.connectors.source import Reading
+from stream_nb.connectors.source import SourceConfig
 from stream_nb.errors import RecordError, StreamNBError
-from stream_nb.records.formats.format import Options
+from stream_nb.formats.format import Options
 from tests.cli import run
 
 GUID = uuid.UUID(int=7)
@@ -86,7 +86,7 @@ def read(messages, registry=None, login=None, **options):
     """Each record, with its numbers as written, or the cause of its refusal."""
     properties = {"schema.registry.url": registry.url} if registry else {}
     properties |= {"basic.auth.user.info": login} if login else {}
-    reading = Reading(Options(label="y"), kafka=KafkaOptions(properties, **options))
+    reading = SourceConfig(Options(label="y"), kafka=KafkaOptions(properties, **options))
     table, found = Payloads(reading).table(messages), []
     for row in range(table.size):
         try:

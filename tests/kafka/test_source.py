@@ -11,7 +11,7 @@ import pytest
 from stream_nb.connectors.kafka import outage, topics
 from stream_nb.connectors.kafka.options import LATEST, KafkaOptions
 from stream_nb.connectors.kafka.topics import Topics
-from stream_nb.connectors.source import Reading
+from stream_nb.connectors.source import SourceConfig
 from stream_nb.errors import StreamNBError
 from tests.broker.topic import wait_until
 
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.usefixtures("library")
 
 
 def source(url, positions=None, *, until_end=True, accept_gap=False, stop=None, **options):
-    reading = Reading(positions=positions, until_end=until_end, accept_gap=accept_gap)
+    reading = SourceConfig(positions=positions, until_end=until_end, accept_gap=accept_gap)
     reading.stop, reading.kafka = stop or reading.stop, KafkaOptions(**options)
     return Topics(url, reading)
 

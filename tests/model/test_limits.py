@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from stream_nb import NaiveBayes, RecordError, StreamNBError
-from stream_nb.classifier.classes import MAX_CLASSES
+from stream_nb.learner.classes import MAX_CLASSES
 from stream_nb.records.limits import MAX_FIELDS
 
 

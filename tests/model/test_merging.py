@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stream_nb import NaiveBayes, SettingsError
+from stream_nb.connectors.positions import merge_positions
 from tests.model.streams import (
     PLAIN,
     assert_same_answers,
@@ -93,8 +94,10 @@ def test_models_that_cannot_be_merged_are_refused(ours, theirs, cause):
 
 
 def test_the_whole_has_read_each_partition_as_far_as_any_part():
-    parts = [NaiveBayes(), NaiveBayes()]
-    for part, offsets in zip(parts, ({"0": 9, "1": 2}, {"0": 4, "1": 7, "2": 1}), strict=True):
-        part._learner.progress = {"positions": {"topic": {"topic_id": "t", "offsets": offsets}}}
-    position = parts[0].merge(parts[1])._learner.progress["positions"]["topic"]
-    assert position == {"topic_id": "t", "offsets": {"0": 9, "1": 7, "2": 1}}
+    ours, theirs = (
+        {"kafka:events": {"topic_id": "t", "offsets": offsets}}
+        for offsets in ({"0": 9, "1": 2}, {"0": 4, "1": 7, "2": 1})
+    )
+    assert merge_positions(ours, theirs) == {
+        "kafka:events": {"topic_id": "t", "offsets": {"0": 9, "1": 7, "2": 1}}
+    }

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stream_nb.records.formats.delimited import Delimited
-from stream_nb.records.formats.dialect import Dialect
-from stream_nb.records.formats.number_marks import Style
+from stream_nb.formats.delimited import Delimited
+from stream_nb.formats.dialect import Dialect
+from stream_nb.formats.number_marks import Style
 from tests.records.reading import check_columns_equal_records, contents, cut
 
 NAMES = ["n", "c", "t", "y"]

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stream_nb.records.formats.json_formats import JsonDocument, JsonLines
-from stream_nb.records.formats.json_table import JsonTable
+from stream_nb.formats.json_formats import JsonDocument, JsonLines
+from stream_nb.formats.json_table import JsonTable
 from tests.records.reading import check_columns_equal_records, contents, cut
 from tests.records.test_csv import AWKWARD
 

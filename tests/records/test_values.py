@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stream_nb.errors import RecordError, SettingsError
+from stream_nb.formats.number_marks import localised, styles
 from stream_nb.records import values
-from stream_nb.records.formats.number_marks import localised, styles
 
 
 @pytest.mark.parametrize("value", [None, math.nan, "", " ? ", "NaN", "NA", "n/a", "null", "#N/A"])

@@ -9,8 +9,8 @@ import threading
 import httpx
 import pytest
 
-from stream_nb.classifier.learner import Learner
 from stream_nb.evaluation.metrics import Metrics
+from stream_nb.learner.learner import Learner
 from stream_nb.records.schema import Schema
 from stream_nb.server import limits
 from stream_nb.server.address import open_door

@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 import xxhash
 
-from stream_nb.connectors.source import Positions, Reading
-from stream_nb.records.formats.format import Options
+from stream_nb.connectors.source import Positions, SourceConfig
+from stream_nb.formats.format import Options
 
 log = logging.getLogger(__name__)
 
@@ -70,26 +70,32 @@ class Bookmarks:
             by_digest.setdefault(mark["digest"], []).append(key)
 
 
-class Trail:
+class FileCursor:
     """One run's way through one file. It begins at the furthest bookmark that the file matches.
 
     Earlier bookmarks stay as they are, because a shorter copy of the file may turn up again.
     """
 
-    def __init__(self, name: str, chunks: Callable[[], Iterator[bytes]], reading: Reading) -> None:
+    def __init__(
+        self,
+        name: str,
+        chunks: Callable[[], Iterator[bytes]],
+        config: SourceConfig,
+        bookmarks: Bookmarks | None,
+    ) -> None:
         self._key = _PREFIX + uuid.uuid4().hex
-        self._shared = None if reading.positions is None else reading.bookmarks
+        self._shared = bookmarks
         matches, alike = self._shared.matches(chunks) if self._shared else ({}, False)
-        self._withdrawn = dict.fromkeys(matches if reading.again else ())
-        found = [] if reading.again else matches.values()
+        self._withdrawn = dict.fromkeys(matches if config.again else ())
+        found = [] if config.again else matches.values()
         self.start = max(found, key=lambda mark: (mark.size, mark.records), default=Bookmark())
-        sent = Bookmarks(reading.answered).matches(chunks)[0] if self._shared else {}
+        sent = Bookmarks(config.answered).matches(chunks)[0] if self._shared else {}
         self.answered = max((mark.records for mark in sent.values()), default=0)
-        given = {name: getattr(reading.options, name) for name in _REMEMBERED}
+        given = {name: getattr(config.options, name) for name in _REMEMBERED}
         self._options = self.start.options | {
             name: value for name, value in given.items() if value != getattr(Options(), name)
         }
-        self.options = reading.options._replace(**self._options)
+        self.options = config.options._replace(**self._options)
         self.size, self._head, self._hash = 0, b"", xxhash.xxh3_128()
         if self.start.records:
             log.info(
@@ -97,7 +103,7 @@ class Trail:
                 "Pass --again to learn them once more.",
                 *(f"{self.start.records:,}", name),
             )
-        elif alike and not reading.again:
+        elif alike and not config.again:
             log.warning(
                 "%s begins like a file that was read before, but differs further on, so it is read "
                 "whole. Records that are in both count twice; `stream-nb rollback` undoes that.",

@@ -3,11 +3,12 @@
 import contextlib
 import logging
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import msgspec
 
-from stream_nb.records.formats.format import Options
+from stream_nb.connectors.files.unpacking import Chunks, chunks_of
+from stream_nb.formats.format import Options
 
 log = logging.getLogger(__name__)
 
@@ -18,10 +19,10 @@ _NEXT_OBJECT = re.compile(rb"\}[ \t]*[\r\n]\s*\{").search
 _OBJECT = dict[str, msgspec.Raw]
 
 
-def unwrapped(chunks: Iterator[bytes], name: str, options: Options) -> bytes | None:
+def unwrapped(chunks: Chunks, name: str, options: Options) -> Chunks | None:
     """The list, if the text is one object, and the list's objects have more expected names."""
     text = bytearray()
-    for chunk in chunks:
+    for chunk in chunks():
         text += chunk
         if not _OPENS_OBJECT(text) or _NEXT_OBJECT(chunk) or len(text) > MAX_ENVELOPE_BYTES:
             return None
@@ -44,4 +45,5 @@ def unwrapped(chunks: Iterator[bytes], name: str, options: Options) -> bytes | N
         return None
     log.info("Reading the list %r of %s.", best, name)
     records_text = bytes(envelope[best])
-    return b"\n" * text.count(b"\n", 0, text.find(records_text)) + records_text  # for line numbers
+    lines_before = b"\n" * text.count(b"\n", 0, text.find(records_text))  # for line numbers
+    return chunks_of(lines_before + records_text)

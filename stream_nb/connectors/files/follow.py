@@ -7,8 +7,8 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
-from stream_nb.connectors.files.text import StoppedError
 from stream_nb.connectors.files.unpacking import CHUNK
+from stream_nb.connectors.source import StoppedError
 
 log = logging.getLogger(__name__)
 

@@ -2,21 +2,24 @@
 
 import contextlib
 import fcntl
+import io
+import os
 import queue
 import threading
 from collections.abc import Iterator
 
-from stream_nb.connectors.files.text import StoppedError
 from stream_nb.connectors.files.unpacking import CHUNK
+from stream_nb.connectors.source import StoppedError
 
 _TICK = 0.05  # seconds between signs of life while nothing arrives
 _BURST = 0.002  # a gap this short is a writer catching up, and not a pause
 
 
-def widen(descriptor: int) -> None:
+def open_pipe(descriptor: int) -> io.BufferedReader:
     """A pipe holds 64 KB, which makes a fast writer and us take turns. Linux allows more."""
     with contextlib.suppress(OSError, AttributeError):
         fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, 1 << 20)
+    return os.fdopen(descriptor, "rb")
 
 
 def as_they_arrive(blocking: Iterator[bytes], stop: threading.Event) -> Iterator[bytes]:

@@ -11,10 +11,10 @@ from typing import Any
 
 from stream_nb.connectors.files.unpacking import CHUNK
 from stream_nb.errors import SettingsError, StreamNBError
-from stream_nb.records.formats.csv_scan import scan
-from stream_nb.records.formats.dialect import SAMPLE_ROWS, names_expected, separator_of
-from stream_nb.records.formats.format import Options
-from stream_nb.records.formats.number_marks import has_decimal_commas
+from stream_nb.formats.csv_scan import scan
+from stream_nb.formats.dialect import SAMPLE_ROWS, names_expected, separator_of
+from stream_nb.formats.format import Options
+from stream_nb.formats.number_marks import has_decimal_commas
 
 log = logging.getLogger(__name__)
 

@@ -3,22 +3,23 @@
 import re
 from collections.abc import Callable, Generator, Iterator
 
-from stream_nb.connectors.files.bookmarks import Trail
+from stream_nb.connectors.files.bookmarks import FileCursor
 from stream_nb.connectors.source import (
     FIRST_ROWS,
     MAX_ROWS,
-    Delivery,
     Origin,
     Pause,
     Positions,
-    Reading,
-    Source,
+    SourceBatch,
+    SourceConfig,
+    SourceStream,
+    StoppedError,
     numbering,
 )
 from stream_nb.errors import StreamNBError
-from stream_nb.records.formats.detection import Opening, open_format
-from stream_nb.records.formats.format import Format, TextTable
-from stream_nb.records.formats.json_formats import JsonDocument
+from stream_nb.formats.detection import Opening, open_format
+from stream_nb.formats.format import Format, TextTable
+from stream_nb.formats.json_formats import JsonDocument
 from stream_nb.records.limits import MAX_RECORD_BYTES, TOO_LARGE
 from stream_nb.records.table import Refusal
 
@@ -27,21 +28,17 @@ _KEPT = 1 << 12  # bytes of a record that is too large to keep
 _CONTINUED = "this was added to the last line of the file after that line had been read"
 
 
-class StoppedError(Exception):
-    """The run was asked to stop. What is left in the buffer is not a whole record."""
-
-
 class Text:
     """An empty chunk means that nothing more has arrived. The chunks end where the text does."""
 
     def __init__(
-        self, origin: Origin, chunks: Iterator[bytes], trail: Trail, reading: Reading
+        self, origin: Origin, chunks: Iterator[bytes], trail: FileCursor, config: SourceConfig
     ) -> None:
-        self._origin, self._chunks, self._trail, self._reading = origin, chunks, trail, reading
+        self._origin, self._chunks, self._trail, self._reading = origin, chunks, trail, config
         self._buffer, self._final, self._limit = b"", False, FIRST_ROWS
         self._records, self._lines = trail.start.records, trail.start.lines
 
-    def read(self, suffix: str, progress: Callable[[], float | None]) -> Source:
+    def read(self, suffix: str, progress: Callable[[], float | None]) -> SourceStream:
         try:
             opening = yield from self._open(suffix)
             if opening:
@@ -52,7 +49,7 @@ class Text:
         self._trail.leave(self._records, self._lines)
         yield Pause.END
 
-    def _fill(self) -> Source:
+    def _fill(self) -> SourceStream:
         """Wait for more bytes, or for the end."""
         for chunk in self._chunks:
             if self._origin.rewindable and self._reading.stop.is_set():
@@ -67,7 +64,7 @@ class Text:
         self._trail.advance(memoryview(self._buffer)[:size])
         self._buffer = self._buffer[size:]
 
-    def _open(self, suffix: str) -> Generator[Delivery | Pause, None, Opening | None]:
+    def _open(self, suffix: str) -> Generator[SourceBatch | Pause, None, Opening | None]:
         opening = None
         while not opening and not self._final:
             if len(self._buffer) > 2 * MAX_RECORD_BYTES:
@@ -78,7 +75,7 @@ class Text:
             opening = open_format(self._buffer, suffix, self._trail.options, self._final)
         return opening
 
-    def _go_to_start(self, opening: Opening) -> Source:
+    def _go_to_start(self, opening: Opening) -> SourceStream:
         """Pass over the title, or over what an earlier run has read."""
         target, last = max(self._trail.start.size, opening.size), b"\n"
         self._lines = max(self._lines, opening.lines)
@@ -92,7 +89,7 @@ class Text:
             self._lines -= 1  # the end of the file was counted as the end of that line
             yield from self._refuse_line(_CONTINUED)
 
-    def _cut_all(self, text_format: Format, progress: Callable[[], float | None]) -> Source:
+    def _cut_all(self, text_format: Format, progress: Callable[[], float | None]) -> SourceStream:
         while self._buffer or not self._final:
             cut = text_format.cut(self._buffer, self._lines + 1, self._limit, self._final)
             drained = cut.table.size < self._limit and cut.lines < self._limit
@@ -106,7 +103,7 @@ class Text:
             elif not self._final and (drained or not cut.size):
                 yield from self._fill()
 
-    def _delivery(self, table: TextTable, in_document: bool, progress: float | None) -> Delivery:
+    def _delivery(self, table: TextTable, in_document: bool, progress: float | None) -> SourceBatch:
         records, lines = self._records, self._lines
         bookmark = self._trail.ahead(table.data)
 
@@ -122,9 +119,9 @@ class Text:
                 end = line_end.end()
             return bookmark(end, records + rows, lines + line)
 
-        return Delivery(self._origin, table, numbering(records, table.size), positions, progress)
+        return SourceBatch(self._origin, table, numbering(records, table.size), positions, progress)
 
-    def _refuse_line(self, cause: str) -> Source:
+    def _refuse_line(self, cause: str) -> SourceStream:
         """Refuse what is left of the current line, without holding more than a chunk of it."""
         beginning = b""
         while not (b"\n" in self._buffer or b"\r" in self._buffer or self._final):
@@ -140,9 +137,9 @@ class Text:
             after = self._trail.ahead(b"")(0, self._records, self._lines)
             table, ids = Refusal(beginning, self._lines, cause), numbering(self._records - 1, 1)
             kept = after if self._origin.rewindable else {}
-            yield Delivery(self._origin, table, ids, lambda _: kept)
+            yield SourceBatch(self._origin, table, ids, lambda _: kept)
 
-    def _refuse_large(self, text_format: Format) -> Source:
+    def _refuse_large(self, text_format: Format) -> SourceStream:
         if isinstance(text_format, JsonDocument):  # where its next record begins cannot be known
             raise StreamNBError(
                 f"{self._origin.name}, line {self._lines + 1}: {TOO_LARGE}, or a brace is missing. "

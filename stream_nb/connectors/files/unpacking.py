@@ -10,7 +10,7 @@ import lzma
 import re
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 from zipfile import BadZipFile
 
@@ -25,6 +25,8 @@ log = logging.getLogger(__name__)
 
 CHUNK = 1 << 22
 
+Chunks = Callable[[], Iterator[bytes]]  # each call reads the same bytes from their start
+
 _OPENERS: dict[bytes, Any] = {
     b"\x1f\x8b": gzip.open,
     b"\x28\xb5\x2f\xfd": zstd.open,
@@ -38,6 +40,10 @@ _POUNDS = re.compile(rb"(?<![A-Za-z])\xa3\d")  # chardet would take £5 for the 
 # Bytes that the encoding does not have become bytes that UTF-8 does not have, so that only their
 # record is refused.
 codecs.register_error("stream_nb.spoil", lambda error: ("\udcff", error.end))
+
+
+def chunks_of(data: bytes) -> Chunks:
+    return lambda: (data[at : at + CHUNK] for at in range(0, len(data), CHUNK))
 
 
 def opener_of(file: io.BufferedReader) -> Any:

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from stream_nb.connectors.kafka.client import Message, Part
+from stream_nb.connectors.kafka.client import Message, TopicPartition
 
 _OVERHEAD = 300  # bytes that a queued message takes besides its value
 
@@ -49,7 +49,7 @@ class Partition:
         self.fetched = position
 
 
-def merge(partitions: Mapping[Part, Partition], limit: int) -> list[Message]:
+def merge(partitions: Mapping[TopicPartition, Partition], limit: int) -> list[Message]:
     """Take up to `limit` queued messages: always the head with the least (timestamp, partition).
 
     Up to the partitions' known ends, each choice is made with every head in view. It then

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from stream_nb.connectors.kafka.address import Address
-from stream_nb.connectors.kafka.client import Description, Part
+from stream_nb.connectors.kafka.client import Description, TopicPartition
 from stream_nb.errors import StreamNBError
 
 log = logging.getLogger(__name__)
@@ -39,7 +39,9 @@ class Bookmark(msgspec.Struct, frozen=True):
             )
 
 
-def as_positions(bookmarks: Mapping[str, Bookmark], offsets: Mapping[Part, int]) -> dict[str, Any]:
+def as_positions(
+    bookmarks: Mapping[str, Bookmark], offsets: Mapping[TopicPartition, int]
+) -> dict[str, Any]:
     """Plain data for a snapshot: the bookmarks, moved to these offsets."""
     plain = {topic: msgspec.to_builtins(mark, str_keys=True) for topic, mark in bookmarks.items()}
     for (topic, number), offset in offsets.items():
@@ -47,7 +49,7 @@ def as_positions(bookmarks: Mapping[str, Bookmark], offsets: Mapping[Part, int])
     return {_PREFIX + topic: mark for topic, mark in plain.items()}
 
 
-def offsets_in(positions: Mapping[str, Any]) -> dict[Part, int]:
+def offsets_in(positions: Mapping[str, Any]) -> dict[TopicPartition, int]:
     """Those of all topics, among the positions of sources of any kind."""
     return {
         (key.removeprefix(_PREFIX), int(number)): offset
@@ -57,14 +59,25 @@ def offsets_in(positions: Mapping[str, Any]) -> dict[Part, int]:
     }
 
 
+def furthest(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> dict[str, Any]:
+    """For each topic that both have read, the further offset of each partition."""
+    joint = {}
+    for key in [key for key in ours if key.startswith(_PREFIX) and key in theirs]:
+        one, other = ours[key], theirs[key]
+        if one | {"offsets": None} == other | {"offsets": None}:
+            further = {p: n for p, n in other["offsets"].items() if n > one["offsets"].get(p, -1)}
+            joint[key] = one | {"offsets": one["offsets"] | further}
+    return joint
+
+
 def next_offsets(
     address: Address,
-    offsets: Mapping[Part, int],
-    spans: Mapping[Part, range],
+    offsets: Mapping[TopicPartition, int],
+    spans: Mapping[TopicPartition, range],
     *,
     accept_gap: bool,
     cure: str,
-) -> dict[Part, int]:
+) -> dict[TopicPartition, int]:
     """Where to read on: at `offsets`, and from the start of any partition that they lack."""
     known = {part: offset for part, offset in offsets.items() if part in spans}
     for (topic, number), offset in known.items():

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 from stream_nb.errors import StreamNBError
 
-Part = tuple[str, int]  # a topic, and the number of one of its partitions
+TopicPartition = tuple[str, int]  # a topic, and the number of one of its partitions
 Headers = Sequence[tuple[str, bytes | None]]
 
 
@@ -65,14 +65,14 @@ class Committed(NamedTuple):
     note: str
 
 
-class Share(NamedTuple):
+class Assignment(NamedTuple):
     """The partitions of one member, during one generation of its group."""
 
-    parts: frozenset[Part]
+    parts: frozenset[TopicPartition]
     proof: object  # the library's token, which a transaction shows to the group
 
 
-class Letters(NamedTuple):
+class OutgoingMessages(NamedTuple):
     """Messages to be sent to one topic."""
 
     topic: str
@@ -85,15 +85,15 @@ class Progress(NamedTuple):
     """The offsets that a transaction commits to a group."""
 
     group: str
-    offsets: Mapping[Part, int]
+    offsets: Mapping[TopicPartition, int]
     note: str
-    share: Share | None = None
+    share: Assignment | None = None
 
 
 class Producer(Protocol):
     """Making one ends all that earlier producers with its transactional id had begun."""
 
-    def transact(self, letters: Sequence[Letters], progress: Progress | None) -> None:
+    def transact(self, letters: Sequence[OutgoingMessages], progress: Progress | None) -> None:
         """All or nothing. After any error, `StaleError` and `TooLargeError` too, it is spent."""
 
     def close(self) -> None: ...
@@ -114,25 +114,29 @@ class Client(Protocol):
     def create(self, topic: str) -> None:
         """With the cluster's defaults, unless it exists."""
 
-    def offsets_at(self, parts: Collection[Part], when: int) -> dict[Part, int]:
+    def offsets_at(self, parts: Collection[TopicPartition], when: int) -> dict[TopicPartition, int]:
         """The first offsets from a timestamp on (negative if none), or EARLIEST or LATEST."""
 
-    def assign(self, offsets: Mapping[Part, int]) -> None:
+    def assign(self, offsets: Mapping[TopicPartition, int]) -> None:
         """Read these partitions from these offsets."""
 
-    def fetch(self, parts: Collection[Part], timeout: float) -> Mapping[Part, Sequence[Message]]:
+    def fetch(
+        self, parts: Collection[TopicPartition], timeout: float
+    ) -> Mapping[TopicPartition, Sequence[Message]]:
         """A bounded number of next messages from these partitions. May raise `OutOfRangeError`."""
 
-    def positions(self, parts: Collection[Part]) -> dict[Part, int]:
+    def positions(self, parts: Collection[TopicPartition]) -> dict[TopicPartition, int]:
         """The next offsets to fetch. They also pass markers and aborted or compacted messages."""
 
-    def committed(self, group: str, parts: Collection[Part]) -> dict[Part, Committed]:
+    def committed(
+        self, group: str, parts: Collection[TopicPartition]
+    ) -> dict[TopicPartition, Committed]:
         """Waits for any transaction that may change them."""
 
-    def commit(self, group: str, offsets: Mapping[Part, int], note: str) -> None:
+    def commit(self, group: str, offsets: Mapping[TopicPartition, int], note: str) -> None:
         """Outside any transaction, to a group that has no members."""
 
-    def share(self, group: str) -> Share | None:
+    def share(self, group: str) -> Assignment | None:
         """Join the group or stay in it. Gives a new object for each generation, None between."""
 
     def producer(self, transactional_id: str) -> Producer: ...

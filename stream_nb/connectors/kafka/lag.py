@@ -7,9 +7,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Self
 
 from stream_nb.connectors.kafka.address import Address
-from stream_nb.connectors.kafka.client import Part, StaleError, UnavailableError
+from stream_nb.connectors.kafka.client import StaleError, TopicPartition, UnavailableError
 from stream_nb.connectors.kafka.libraries import connect
-from stream_nb.connectors.kafka.note import Note
+from stream_nb.connectors.kafka.note import CommitMetadata
 from stream_nb.errors import StreamNBError
 
 log = logging.getLogger(__name__)
@@ -32,16 +32,16 @@ class LagReport:
         self._pool.shutdown()
         self._client.close()
 
-    def tell(self, offsets: Mapping[Part, int]) -> None:
+    def tell(self, offsets: Mapping[TopicPartition, int]) -> None:
         if ours := {part: at for part, at in offsets.items() if part[0] in self._topics}:
             if self._last:
                 self._last.cancel()
             self._last = self._pool.submit(self._commit, ours)
 
-    def _commit(self, offsets: Mapping[Part, int]) -> None:
+    def _commit(self, offsets: Mapping[TopicPartition, int]) -> None:
         for _ in range(3):  # a cluster's first group has no coordinator for a moment
             try:
-                self._client.commit(self._group, offsets, Note("learn").text)
+                self._client.commit(self._group, offsets, CommitMetadata("learn").text)
             except (StaleError, StreamNBError) as error:
                 if not self._warned:
                     log.warning("Lag monitors will not see the group %s: %s", self._group, error)

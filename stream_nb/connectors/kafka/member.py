@@ -9,10 +9,10 @@ import time
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 
-from stream_nb.connectors.kafka.client import Part, UnavailableError
+from stream_nb.connectors.kafka.client import TopicPartition, UnavailableError
 from stream_nb.connectors.kafka.note import check_owner
 from stream_nb.connectors.kafka.topics import IDLE, Topics
-from stream_nb.connectors.source import Reading
+from stream_nb.connectors.source import SourceConfig
 from stream_nb.errors import StreamNBError
 
 log = logging.getLogger(__name__)
@@ -24,7 +24,7 @@ _LINGER = 5.0
 class Member(Topics):
     _cure = "Reset the group's offsets, or pass another --group."
 
-    def __init__(self, url: str, reading: Reading, group: str) -> None:
+    def __init__(self, url: str, reading: SourceConfig, group: str) -> None:
         super().__init__(url, reading)
         self._group = group
         self._attend_at = 0.0
@@ -59,22 +59,22 @@ class Member(Topics):
             self._all_done = self._has_committed(self._ends)
         self._attend_at = time.monotonic() + _ATTEND_EVERY
 
-    def _has_committed(self, offsets: Mapping[Part, int]) -> bool:
+    def _has_committed(self, offsets: Mapping[TopicPartition, int]) -> bool:
         done = self._stored(offsets)
         return all(done.get(part, 0) >= offset for part, offset in offsets.items())
 
-    def _find_range(self, parts: Collection[Part]) -> None:
+    def _find_range(self, parts: Collection[TopicPartition]) -> None:
         self.is_new = not self._stored(parts)
         super()._find_range(parts)
 
-    def _announce(self, offsets: Mapping[Part, int], *_: object, **__: object) -> None:
+    def _announce(self, offsets: Mapping[TopicPartition, int], *_: object, **__: object) -> None:
         mine = ", ".join(f"{topic}:{n} from {at:,}" for (topic, n), at in sorted(offsets.items()))
         log.info("Group %s gives this process %s.", self._group, mine)
 
-    def _mine(self, parts: set[Part]) -> set[Part]:
+    def _mine(self, parts: set[TopicPartition]) -> set[TopicPartition]:
         return parts & self.share.parts if self.share else set()
 
-    def _stored(self, parts: Collection[Part]) -> dict[Part, int]:
+    def _stored(self, parts: Collection[TopicPartition]) -> dict[TopicPartition, int]:
         found = self._client.committed(self._group, parts) if parts else {}
         check_owner(self._group, found.values(), "predict")
         return {part: committed.offset for part, committed in found.items()}

@@ -13,7 +13,7 @@ from stream_nb.errors import SettingsError
 Command = Literal["learn", "predict"]
 
 
-class Note(msgspec.Struct):
+class CommitMetadata(msgspec.Struct):
     by: Command | None = None  # None for another program, or a reset of the offsets
     run: str = ""
     serial: int = 0  # of the transaction within its run
@@ -21,7 +21,7 @@ class Note(msgspec.Struct):
     files: Positions = {}  # how far the latest files were answered, since those have no offsets
 
     @classmethod
-    def of(cls, committed: Committed) -> "Note":
+    def of(cls, committed: Committed) -> "CommitMetadata":
         with suppress(msgspec.DecodeError):
             return msgspec.json.decode(committed.note, type=cls)
         return cls()
@@ -33,7 +33,7 @@ class Note(msgspec.Struct):
 
 def check_owner(group: str, found: Iterable[Committed], command: Command) -> None:
     """A predictor would skip whatever a learner of the same group had read."""
-    for other in {Note.of(each).by for each in found} - {None, command}:
+    for other in {CommitMetadata.of(each).by for each in found} - {None, command}:
         raise SettingsError(
             f"The group {group} holds the offsets of `{other}`, and sharing them would leave "
             f"messages unanswered. Give `{command}` another --group."

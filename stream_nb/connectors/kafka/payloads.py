@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 
 from stream_nb.connectors.kafka.client import Message
-from stream_nb.connectors.source import Reading
+from stream_nb.connectors.source import SourceConfig
 from stream_nb.errors import RecordError
-from stream_nb.records.formats.json_table import JsonTable
+from stream_nb.formats.json_table import JsonTable
 from stream_nb.records.limits import MAX_RECORD_BYTES, TOO_DEEP, TOO_LARGE
 
 _SCHEMA_HEADER = "__value_schema_id"
@@ -32,7 +32,7 @@ class MessageTable(JsonTable):
 
 
 class Payloads:
-    def __init__(self, reading: Reading) -> None:
+    def __init__(self, reading: SourceConfig) -> None:
         self._options, self._label = reading.kafka, reading.options.label
         self._registry = None
         if "schema.registry.url" in self._options.properties:

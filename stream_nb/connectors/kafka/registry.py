@@ -15,7 +15,7 @@ from typing import Any
 from stream_nb.connectors.kafka import avro
 from stream_nb.connectors.kafka.client import UnavailableError
 from stream_nb.connectors.kafka.outage import Outage
-from stream_nb.connectors.source import Reading
+from stream_nb.connectors.source import SourceConfig
 from stream_nb.errors import RecordError, SettingsError, StreamNBError
 
 _ID_BYTES = {0: 4, 1: 16}  # by the first byte: a number, or a GUID
@@ -27,7 +27,7 @@ _Decode = Callable[[bytes], bytes]
 
 
 class Registry:
-    def __init__(self, reading: Reading) -> None:
+    def __init__(self, reading: SourceConfig) -> None:
         properties = reading.kafka.properties
         self._url = properties["schema.registry.url"].rstrip("/")
         if not self._url.startswith(("http://", "https://")) or {"@", "?", ","} & set(self._url):

@@ -8,9 +8,15 @@ from contextlib import closing, contextmanager
 from itertools import compress
 from typing import NamedTuple
 
-from stream_nb.connectors.kafka.client import Headers, Letters, Part, Share, TooLargeError
+from stream_nb.connectors.kafka.client import (
+    Assignment,
+    Headers,
+    OutgoingMessages,
+    TooLargeError,
+    TopicPartition,
+)
 from stream_nb.connectors.kafka.transactions import Transactions
-from stream_nb.connectors.source import Delivery, Positions
+from stream_nb.connectors.source import Positions, SourceBatch
 from stream_nb.errors import StreamNBError
 
 log = logging.getLogger(__name__)
@@ -23,10 +29,10 @@ _CUT_TO = 10_000  # bytes that are kept of a dead letter that its topic refuses
 class _Post(NamedTuple):
     """All that answers the input up to `offsets` and the bookmarks in `files`."""
 
-    letters: list[Letters]
-    offsets: Mapping[Part, int]
+    letters: list[OutgoingMessages]
+    offsets: Mapping[TopicPartition, int]
     files: Positions
-    share: Share | None
+    share: Assignment | None
     load: float = 0.0  # as a share of what may wait
 
 
@@ -36,8 +42,8 @@ class Sink:
     def __init__(self) -> None:
         self.is_running = False
         self.held_back = 0  # messages that an earlier run had sent
-        self._sent_before: Mapping[Part, int] = {}
-        self._gathered: list[tuple[Share | None, Letters]] = []
+        self._sent_before: Mapping[TopicPartition, int] = {}
+        self._gathered: list[tuple[Assignment | None, OutgoingMessages]] = []
         self._posts: deque[_Post] = deque()
         self._busy = False
         self._error: BaseException | None = None
@@ -69,7 +75,7 @@ class Sink:
     def add(
         self,
         topic: str,
-        delivery: Delivery,
+        delivery: SourceBatch,
         rows: Sequence[int],
         values: Sequence[bytes],
         headers: Sequence[Headers] | None = None,
@@ -89,9 +95,11 @@ class Sink:
             headers = headers and list(compress(headers, new))
             self.held_back += len(new) - len(keys)
         if keys:
-            self._gathered.append((delivery.share, Letters(topic, keys, values, headers)))
+            self._gathered.append((delivery.share, OutgoingMessages(topic, keys, values, headers)))
 
-    def post(self, offsets: Mapping[Part, int], files: Positions, share: Share | None) -> None:
+    def post(
+        self, offsets: Mapping[TopicPartition, int], files: Positions, share: Assignment | None
+    ) -> None:
         letters = [each for read_under, each in self._gathered if read_under is share]
         self._gathered = []
         load = sum(len(v) / _MESSAGES + sum(map(len, v)) / _BYTES for _, _, v, _ in letters)
@@ -153,7 +161,7 @@ def _commit(transactions: Transactions, post: _Post) -> None:
         _commit(transactions, post._replace(letters=shorter))
 
 
-def _cut(letters: Letters) -> Letters:
+def _cut(letters: OutgoingMessages) -> OutgoingMessages:
     """Dead letters, the only ones with headers, still name the place of the whole message."""
     if not letters.headers:
         return letters

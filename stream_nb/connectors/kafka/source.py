@@ -8,13 +8,20 @@ from stream_nb.connectors.kafka.options import EARLIEST
 from stream_nb.connectors.kafka.outage import StoppedError
 from stream_nb.connectors.kafka.payloads import MessageTable, Payloads
 from stream_nb.connectors.kafka.topics import Topics
-from stream_nb.connectors.source import Delivery, Origin, Pause, Positions, Reading, Source
+from stream_nb.connectors.source import (
+    Origin,
+    Pause,
+    Positions,
+    SourceBatch,
+    SourceConfig,
+    SourceStream,
+)
 from stream_nb.errors import SettingsError
 
 _ROWS = 20_000  # a table's output is one transaction, which must be short
 
 
-def read_topic(url: str, reading: Reading) -> Source:
+def read_topic(url: str, reading: SourceConfig) -> SourceStream:
     if reading.options.format not in (None, "json", "jsonl"):
         raise SettingsError("The messages of a topic are read as JSON or Avro. Leave out --format.")
     payloads, group = Payloads(reading), reading.kafka.member_of
@@ -44,14 +51,16 @@ def read_topic(url: str, reading: Reading) -> Source:
                 yield Pause.IDLE
 
 
-def _delivery(origin: Origin, topics: Topics, table: MessageTable, done: float | None) -> Delivery:
+def _delivery(
+    origin: Origin, topics: Topics, table: MessageTable, done: float | None
+) -> SourceBatch:
     after, messages = topics.offsets(), table.messages
 
     def positions(rows: int) -> Positions:
         undone = {(m.topic, m.partition): m.offset for m in reversed(messages[rows:])}
         return topics.positions(after | undone)
 
-    return Delivery(origin, table, _ids(messages), positions, done, messages, topics.share)
+    return SourceBatch(origin, table, _ids(messages), positions, done, messages, topics.share)
 
 
 def _ids(messages: Sequence[Message]) -> list[str]:

@@ -17,17 +17,17 @@ from stream_nb.connectors.kafka.bookmark import (
     offsets_in,
 )
 from stream_nb.connectors.kafka.client import (
+    Assignment,
     Description,
     Message,
     OutOfRangeError,
-    Part,
-    Share,
+    TopicPartition,
     UnavailableError,
 )
 from stream_nb.connectors.kafka.libraries import connect
 from stream_nb.connectors.kafka.options import EARLIEST, LATEST
 from stream_nb.connectors.kafka.outage import Outage
-from stream_nb.connectors.source import Positions, Reading
+from stream_nb.connectors.source import Positions, SourceConfig
 from stream_nb.errors import StreamNBError
 
 log = logging.getLogger(__name__)
@@ -44,19 +44,21 @@ class Topics:
     end that the topics had on entry. Entering waits for the broker, unless `stop` is set.
     """
 
-    share: Share | None = None  # of the group, if this reader is a member of one
+    share: Assignment | None = None  # of the group, if this reader is a member of one
     _cure = AGAIN  # for offsets that no longer apply
 
-    def __init__(self, url: str, reading: Reading) -> None:
+    def __init__(self, url: str, reading: SourceConfig) -> None:
         self.address, self._reading = Address.parse(url), reading
         stored = {} if reading.again else reading.positions or {}
         self._bookmarks = {topic: Bookmark.of(topic, stored) for topic in self.address.topics}
         self.is_new = not offsets_in(as_positions(self._bookmarks, {}))
         self._client = connect(self.address, reading.kafka.properties)
         self._outage = Outage.of_kafka(self.address.brokers, bounded=reading.until_end)
-        self._partitions: dict[Part, Partition] = {}
-        self._starts: dict[Part, int] = {}
-        self._ends: dict[Part, int] = {}  # as last seen; empty until the broker first answers
+        self._partitions: dict[TopicPartition, Partition] = {}
+        self._starts: dict[TopicPartition, int] = {}
+        self._ends: dict[
+            TopicPartition, int
+        ] = {}  # as last seen; empty until the broker first answers
         self._check_at = 0.0
         self._must_seek = True
 
@@ -96,11 +98,11 @@ class Topics:
             taken = merge(self._partitions, limit)
         return taken
 
-    def offsets(self) -> dict[Part, int]:
+    def offsets(self) -> dict[TopicPartition, int]:
         """Those that follow the messages returned so far."""
         return {part: partition.position for part, partition in self._partitions.items()}
 
-    def positions(self, offsets: Mapping[Part, int]) -> Positions:
+    def positions(self, offsets: Mapping[TopicPartition, int]) -> Positions:
         return as_positions(self._bookmarks, offsets)
 
     def _advance(self) -> None:
@@ -153,10 +155,10 @@ class Topics:
         self._bookmarks = {t: Bookmark(each.cluster_id, each.topic_id) for t, each in found.items()}
         self._check_at = time.monotonic() + _CHECK_EVERY
 
-    def _find_range(self, parts: Collection[Part]) -> None:
+    def _find_range(self, parts: Collection[TopicPartition]) -> None:
         options, latest = self._reading.kafka, self._client.offsets_at(parts, LATEST)
 
-        def offsets_at(when: int) -> dict[Part, int]:
+        def offsets_at(when: int) -> dict[TopicPartition, int]:
             found = latest if when == LATEST else self._client.offsets_at(parts, when)
             return {
                 part: latest[part] if at < 0 else min(at, latest[part])
@@ -168,13 +170,13 @@ class Topics:
             self._starts = {p: at for p, at in starts if not self._bookmarks[p[0]].offsets}
         self._ends = offsets_at(options.end)
 
-    def _mine(self, parts: set[Part]) -> set[Part]:
+    def _mine(self, parts: set[TopicPartition]) -> set[TopicPartition]:
         return parts
 
-    def _stored(self, parts: Collection[Part]) -> dict[Part, int]:
+    def _stored(self, parts: Collection[TopicPartition]) -> dict[TopicPartition, int]:
         return offsets_in(self.positions({}))
 
-    def _seek(self, parts: Collection[Part]) -> None:
+    def _seek(self, parts: Collection[TopicPartition]) -> None:
         spans, stored = self._spans(parts), self._stored(parts)
         known, accept_gap = self._starts | stored | self._fetched(), self._reading.accept_gap
         offsets = next_offsets(self.address, known, spans, accept_gap=accept_gap, cure=self._cure)
@@ -186,13 +188,13 @@ class Topics:
             self._partitions.setdefault(part, fresh).fetched = offset
         self._must_seek = False
 
-    def _spans(self, parts: Collection[Part]) -> dict[Part, range]:
+    def _spans(self, parts: Collection[TopicPartition]) -> dict[TopicPartition, range]:
         if not parts:
             return {}
         first, end = (self._client.offsets_at(parts, when) for when in (EARLIEST, LATEST))
         return {part: range(first[part], end[part]) for part in parts}
 
-    def _fetched(self) -> dict[Part, int]:
+    def _fetched(self) -> dict[TopicPartition, int]:
         return {part: partition.fetched for part, partition in self._partitions.items()}
 
     def _describe(self, topic: str) -> Description:
@@ -207,7 +209,10 @@ class Topics:
         raise StreamNBError(f"There is no topic {topic} at {self.address.brokers}. {hint}")
 
     def _announce(
-        self, offsets: Mapping[Part, int], spans: Mapping[Part, range], resumed: bool
+        self,
+        offsets: Mapping[TopicPartition, int],
+        spans: Mapping[TopicPartition, range],
+        resumed: bool,
     ) -> None:
         skipped = sum(offset - spans[part].start for part, offset in offsets.items())
         if self._partitions:

@@ -11,20 +11,20 @@ from contextlib import suppress
 
 from stream_nb.connectors.kafka.address import Address
 from stream_nb.connectors.kafka.client import (
+    Assignment,
     Committed,
     Description,
-    Letters,
-    Part,
+    OutgoingMessages,
     Producer,
     Progress,
-    Share,
     StaleError,
+    TopicPartition,
     UnavailableError,
 )
 from stream_nb.connectors.kafka.libraries import connect
-from stream_nb.connectors.kafka.note import Note, check_owner
+from stream_nb.connectors.kafka.note import CommitMetadata, check_owner
 from stream_nb.connectors.kafka.outage import Outage
-from stream_nb.connectors.source import Positions, Reading
+from stream_nb.connectors.source import Positions, SourceConfig
 from stream_nb.errors import SettingsError, StreamNBError
 
 log = logging.getLogger(__name__)
@@ -36,21 +36,23 @@ class Transactions:
     """A learner is the only writer for its group. Members of a group write side by side."""
 
     def __init__(
-        self, outputs: Address, inputs: Sequence[Address], group: str | None, reading: Reading
+        self, outputs: Address, inputs: Sequence[Address], group: str | None, reading: SourceConfig
     ) -> None:
         self._outputs, self._inputs, self._group, self._reading = outputs, inputs, group, reading
         self._alone = bool(group and not reading.kafka.member_of)
-        self._note = Note("learn" if self._alone else "predict", uuid.uuid4().hex[:16])
+        self._note = CommitMetadata("learn" if self._alone else "predict", uuid.uuid4().hex[:16])
         self._id = f"{group}" if self._alone else f"{group or 'stream-nb'}.{self._note.run}"
         self._inherited: list[Committed] = []  # what the group held when this run took over
         self._client = connect(outputs, reading.kafka.properties)
         self._outage = Outage.of_kafka(outputs.brokers, bounded=reading.until_end)
         self._producer: Producer | None = None
-        self._stale: Share | None = None
-        self.sent_before: dict[Part, int] = {}  # earlier runs answered the input up to here
+        self._stale: Assignment | None = None
+        self.sent_before: dict[
+            TopicPartition, int
+        ] = {}  # earlier runs answered the input up to here
 
     @property
-    def _anchor(self) -> Part:
+    def _anchor(self) -> TopicPartition:
         """A note needs an offset to go with. Where no topic is read, the output lends one."""
         return self._outputs.topics[0], 0
 
@@ -61,10 +63,10 @@ class Transactions:
 
     def commit(
         self,
-        letters: Sequence[Letters],
-        offsets: Mapping[Part, int],
+        letters: Sequence[OutgoingMessages],
+        offsets: Mapping[TopicPartition, int],
         files: Positions,
-        share: Share | None,
+        share: Assignment | None,
     ) -> None:
         """Returns once they are sent, or are another generation's to send."""
         self._note.serial += 1
@@ -96,7 +98,7 @@ class Transactions:
             self._inherited = list(found.values())
             check_owner(self._id, self._inherited, "learn")
             for part, committed in found.items():
-                note = Note.of(committed)
+                note = CommitMetadata.of(committed)
                 if note.to == self._note.to and not self._reading.again:
                     self.sent_before[part] = committed.offset
                     self._note.files |= note.files
@@ -113,7 +115,7 @@ class Transactions:
             self._reading.stop.wait(0.05)
         raise UnavailableError(f"the topic {topic} has not appeared")
 
-    def _input_parts(self, outputs: Sequence[Description]) -> list[Part]:
+    def _input_parts(self, outputs: Sequence[Description]) -> list[TopicPartition]:
         parts = []
         for address in self._inputs:
             client = connect(address, self._reading.kafka.properties)
@@ -130,7 +132,7 @@ class Transactions:
                 parts += [(topic, number) for number in (each.partitions if each else ())]
         return parts
 
-    def _attempt(self, letters: Sequence[Letters], progress: Progress | None) -> None:
+    def _attempt(self, letters: Sequence[OutgoingMessages], progress: Progress | None) -> None:
         try:
             if self._producer is None:
                 self._check_outputs()
@@ -161,7 +163,7 @@ class Transactions:
     def _went_through(self, progress: Progress) -> bool:
         found = self._committed(progress.offsets).values()
         # Even the run that this one replaced may have got in again, before this one signed.
-        since = {Note.of(each).run for each in found if each not in self._inherited}
+        since = {CommitMetadata.of(each).run for each in found if each not in self._inherited}
         if self._alone and since - {"", self._note.run}:
             raise StreamNBError(
                 f"Another learner has taken over the group {self._group}, so this one stops. If "
@@ -169,7 +171,7 @@ class Transactions:
             )
         return any(each.note == progress.note for each in found)
 
-    def _committed(self, parts: Collection[Part]) -> dict[Part, Committed]:
+    def _committed(self, parts: Collection[TopicPartition]) -> dict[TopicPartition, Committed]:
         return self._client.committed(self._group, parts) if self._group and parts else {}
 
     def _drop_producer(self) -> None:

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from river import naive_bayes
 
-from stream_nb.classifier.learner import Learner, Outcome
 from stream_nb.errors import SettingsError, StreamNBError
 from stream_nb.evaluation.crosscheck.references import (
     FLOOR,
@@ -20,9 +19,10 @@ from stream_nb.evaluation.crosscheck.references import (
     Statistic,
     reference_for,
 )
+from stream_nb.learner.learner import Learner, Predictions
 from stream_nb.model.model import COUNTED, NUMBERS
-from stream_nb.model.rows import NONE, Array
-from stream_nb.records.batch import Batch
+from stream_nb.native.arrays import NONE, Array
+from stream_nb.records.batch import TypedRows
 from stream_nb.settings import Settings
 
 TOLERANCE = 1e-9
@@ -48,7 +48,7 @@ class Comparison:
         if "complement" in kinds:
             self._changed = {NO_PRIOR: 0} | self._changed
 
-    def check(self, batch: Batch, outcome: Outcome, place_of: Callable[[int], str]) -> None:
+    def check(self, batch: TypedRows, outcome: Predictions, place_of: Callable[[int], str]) -> None:
         self._place, self._records = place_of(batch.accepted[outcome.start]), self._records + 1
         if self._learner.model.counts.evicted:
             raise SettingsError(
@@ -84,7 +84,7 @@ class Comparison:
             "predictions_changed": self._changed,
         }
 
-    def _values(self, batch: Batch, row: int) -> dict[str, Any]:
+    def _values(self, batch: TypedRows, row: int) -> dict[str, Any]:
         """Those that are present, in the order of the model's loops."""
         record, schema, values = batch.typed(row), batch.schema, {}
         for group, cells in ((NUMBERS, record.numbers), (COUNTED, record.cells)):
@@ -102,7 +102,7 @@ class Comparison:
         stride = 1 << max(self._records.bit_length() - 6, 0)
         return not (self._records % stride and any(r.slow for r in self._references.values()))
 
-    def _check_posterior(self, values: dict[str, Any], outcome: Outcome) -> None:
+    def _check_posterior(self, values: dict[str, Any], outcome: Predictions) -> None:
         known = int(outcome.known[0])
         evidence = {name: e[0, :known].tolist() for name, e in (outcome.evidence or {}).items()}
         accounts = {}

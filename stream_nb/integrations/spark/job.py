@@ -10,12 +10,13 @@ import pyarrow as pa
 from pyspark import TaskContext
 from pyspark.sql import DataFrame
 
-from stream_nb.classifier.learner import Learner
-from stream_nb.classifier.merging import check_mergeable, merged
 from stream_nb.connectors.kafka.bookmark import Bookmark, as_positions, offsets_in
 from stream_nb.errors import SettingsError
 from stream_nb.integrations.spark.partial import Offsets, Partial, Task, combined
 from stream_nb.integrations.spark.tables import POSITION, Shape, first_rows
+from stream_nb.learner.learner import Learner
+from stream_nb.learner.merging import check_mergeable, merged
+from stream_nb.pipeline.checkpoint import Checkpoint
 from stream_nb.records.inference import SAMPLE, Decision
 from stream_nb.records.names import lies_in
 from stream_nb.records.schema import Schema
@@ -45,10 +46,10 @@ def check(frame: DataFrame, learner: Learner) -> None:
 
 
 def learned_from(
-    frame: DataFrame, base: Learner, skip: Offsets, *, strict: bool
-) -> tuple[Learner, Partial]:
+    frame: DataFrame, base: Checkpoint, skip: Offsets, *, strict: bool
+) -> tuple[Checkpoint, Partial]:
     """A new model of `base` and the frame, less the messages before `skip`, and the job's tally."""
-    shape, schema, positions = Shape.of(frame), base.schema, base.progress.get("positions", {})
+    shape, schema, positions = Shape.of(frame), base.learner.schema, base.progress.positions
     if shape is Shape.MESSAGES:
         frame = frame.select(*POSITION, "value")
     narrow = False
@@ -65,11 +66,11 @@ def learned_from(
         raise result.error
     if result.repeated:
         log.warning("Skipped %s messages that the model had learned.", f"{result.repeated:,}")
-    whole = merged(base, Learner.from_state(result.state)) if result.state else base
+    whole = merged(base.learner, Learner.from_state(result.state)) if result.state else base.learner
     bookmarks = {topic: Bookmark.of(topic, positions) for topic, _ in result.offsets}
     reached = {at: max(offset, offsets.get(at, 0)) for at, offset in result.offsets.items()}
-    whole.progress = base.progress | {"positions": positions | as_positions(bookmarks, reached)}
-    return whole, result
+    progress = base.progress.replace(positions=positions | as_positions(bookmarks, reached))
+    return Checkpoint(whole, progress), result
 
 
 def _with_fields(schema: Schema, new: Mapping[str, Decision]) -> Schema:

@@ -9,7 +9,6 @@ from typing import Any
 from pyspark.sql import DataFrame
 from pyspark.sql.streaming.query import StreamingQuery
 
-from stream_nb.classifier.learner import Learner
 from stream_nb.classifier.naive_bayes import NaiveBayes
 from stream_nb.connectors.kafka.bookmark import offsets_in
 from stream_nb.connectors.output import Output
@@ -17,6 +16,8 @@ from stream_nb.connectors.source import Positions
 from stream_nb.errors import SettingsError, StreamNBError
 from stream_nb.integrations.spark.job import check, learned_from
 from stream_nb.integrations.spark.partial import Partial
+from stream_nb.learner.learner import Learner
+from stream_nb.pipeline.checkpoint import Checkpoint, Progress
 from stream_nb.pipeline.learning import new_learner, resumed
 from stream_nb.pipeline.ledger import Ledger
 from stream_nb.records.inference import SAMPLE
@@ -44,12 +45,12 @@ def learn(
     output = Output(os.fspath(rejected)) if rejected else None
     if output and output.size:
         raise SettingsError(f"{output.path} exists. Name another file for the refused rows.")
-    learner, result = learned_from(dataframe, base, {}, strict=output is None)
-    _check_first(learner, result, least=1)
+    whole, result = learned_from(dataframe, Checkpoint(base), {}, strict=output is None)
+    _check_first(whole.learner, result, least=1)
     if output:
         with closing(output):
             _keep_rejected(result, output, str(output.path))
-    return NaiveBayes._of(learner)
+    return NaiveBayes._of(whole)
 
 
 def learn_stream(
@@ -68,7 +69,7 @@ def learn_stream(
     if not dataframe.isStreaming:
         raise SettingsError("This DataFrame is not a stream. Learn from it with learn.")
     directory, settings = ModelDirectory(model), settings | ({"label": label} if label else {})
-    check(dataframe, _resumed(directory.load() if directory.versions() else None, settings))
+    check(dataframe, _resumed(directory.load() if directory.versions() else None, settings).learner)
     stream = dataframe.writeStream.option("checkpointLocation", os.fspath(checkpoint))
     stream = stream.trigger(**trigger or {"processingTime": "10 seconds"})
     return stream.foreachBatch(lambda rows, n: _add_batch(rows, n, directory, settings)).start()
@@ -82,7 +83,7 @@ def _add_batch(
     with directory.writer() as writer:
         snapshot = directory.load() if directory.versions() else None
         base = _resumed(snapshot, settings)
-        expected = base.progress.get("positions", {}).get(key, 0)
+        expected = base.progress.positions.get(key, 0)
         if number < expected:
             log.info("Micro-batch %d is in %s already.", number, directory)
             return
@@ -92,35 +93,36 @@ def _add_batch(
                 "next: it is another model, or has lost a snapshot. Use a new checkpoint location. "
                 "Kafka messages that the model holds are then skipped; other rows count again."
             )
-        before = _before_query(base, key)
-        learner, result = learned_from(rows, base, offsets_in(before), strict=False)
-        if not base.records:
+        before = _before_query(base.progress, key)
+        (learner, progress), result = learned_from(rows, base, offsets_in(before), strict=False)
+        if not base.learner.records:
             _check_first(learner, result, least=SAMPLE)
-        learner.progress["positions"][key] = number + 1
-        after = learner.progress["positions"]
-        learner.progress["spark"] = {"query": key, "before": before, "after": after}
+        after = progress.positions | {key: number + 1}
+        query = {"query": key, "before": before, "after": after}
+        progress = progress.replace(positions=after, spark=query)
         ledger, output = Ledger(directory, snapshot), Output(directory.path / REJECTED)
         ledger.adopt(output, always_ours=True)
         ledger.begin(rewindable=True)
         with closing(output):
             _keep_rejected(result, output, directory.store.rejected)
             ledger.sync()
-        writer.publish(learner.state())
+        writer.publish(Checkpoint(learner, progress).state())
         ledger.close()
 
 
-def _before_query(base: Learner, key: str) -> Positions:
+def _before_query(progress: Progress, key: str) -> Positions:
     """How far others have read. A query's own offsets do not count: a join reorders its rows."""
-    positions, last = base.progress.get("positions", {}), base.progress.get("spark")
+    positions, last = progress.positions, progress.spark
     if last and last["query"] == key and offsets_in(last["after"]) == offsets_in(positions):
         positions = last["before"]
     return dict(positions)
 
 
-def _resumed(snapshot: Snapshot | None, settings: Mapping[str, Any]) -> Learner:
-    return (
-        resumed(Learner.from_state(snapshot.state), settings) if snapshot else new_learner(settings)
-    )
+def _resumed(snapshot: Snapshot | None, settings: Mapping[str, Any]) -> Checkpoint:
+    if snapshot is None:
+        return Checkpoint(new_learner(settings))
+    learner, progress = Checkpoint.from_state(snapshot.state)
+    return Checkpoint(resumed(learner, settings), progress)
 
 
 def _check_first(learner: Learner, result: Partial, least: int) -> None:

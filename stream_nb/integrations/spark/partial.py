@@ -8,14 +8,14 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from stream_nb.classifier.learner import Learner, advised
-from stream_nb.classifier.merging import merged
-from stream_nb.connectors.source import Delivery, Origin
+from stream_nb.connectors.source import Origin, SourceBatch
 from stream_nb.errors import StreamNBError
 from stream_nb.integrations.spark.tables import POSITION, Shape, gathered
+from stream_nb.learner.learner import Learner, advised
+from stream_nb.learner.merging import merged
 from stream_nb.pipeline.rejections import place_of, rejected_lines
 from stream_nb.records import frames
-from stream_nb.records.batch import Batch
+from stream_nb.records.batch import TypedRows
 from stream_nb.records.encoder import Encoder
 from stream_nb.records.inference import Decision
 
@@ -87,7 +87,7 @@ class Task:
             learner.learn(batch)
             if batch.rejected:
                 origin, ids = Origin("Spark"), self._ids(rows, index, result.read)
-                self._refuse(Delivery(origin, table, ids, lambda _: {}), batch, result)
+                self._refuse(SourceBatch(origin, table, ids, lambda _: {}), batch, result)
         result.read += table.size
 
     def _unlearned(self, rows: pa.Table, result: Partial) -> pa.Table:
@@ -107,7 +107,7 @@ class Task:
         places = zip(*(rows[name].to_pylist() for name in POSITION), strict=True)
         return [":".join(map(str, place)) for place in places]
 
-    def _refuse(self, delivery: Delivery, batch: Batch, result: Partial) -> None:
+    def _refuse(self, delivery: SourceBatch, batch: TypedRows, result: Partial) -> None:
         if self.strict:
             row, error = batch.rejected[0]
             raise advised(error, batch.schema, f"{place_of(delivery, row)}: ")

@@ -10,11 +10,11 @@ from pyspark.sql import DataFrame
 from pyspark.sql.pandas.types import from_arrow_type
 from pyspark.sql.types import StructField, StructType
 
-from stream_nb.classifier.learner import Learner
 from stream_nb.classifier.naive_bayes import NaiveBayes
 from stream_nb.errors import SettingsError
 from stream_nb.integrations.spark.tables import Shape
-from stream_nb.model.rows import NONE
+from stream_nb.learner.learner import Learner
+from stream_nb.native.arrays import NONE
 from stream_nb.records.encoder import Encoder
 from stream_nb.records.table import Table
 

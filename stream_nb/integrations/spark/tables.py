@@ -11,7 +11,7 @@ from pyspark.sql.types import UserDefinedType
 
 from stream_nb.connectors.source import MAX_ROWS
 from stream_nb.errors import SettingsError
-from stream_nb.records.formats.json_table import JsonTable
+from stream_nb.formats.json_table import JsonTable
 from stream_nb.records.table import Frame, Records, Table
 
 POSITION = {"topic": "string", "partition": "int", "offset": "bigint"}

@@ -6,21 +6,23 @@ import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from stream_nb.evaluation.contest import Entrant
+from stream_nb.evaluation.model_selection import Candidate
+from stream_nb.labels.event_store import EventStore
+from stream_nb.labels.joiner import Plan
 from stream_nb.pipeline.job import Job
-from stream_nb.pipeline.late.joiner import Plan
-from stream_nb.pipeline.late.shelf import Shelf
-from stream_nb.records.batch import Batch
+from stream_nb.records.batch import TypedRows
 
 _THREAD = "rival"
 
 
 @contextlib.contextmanager
-def beside(job: Job, rivals: Sequence[Entrant]) -> Iterator[None]:
+def beside(job: Job, rivals: Sequence[Candidate]) -> Iterator[None]:
     joiner = job.joiner
     seats = [(rival, joiner.add_shelf() if joiner else None) for rival in rivals]
 
-    def feed(rival: Entrant, shelf: Shelf | None, batch: Batch, plan: Plan | None) -> None:
+    def feed(
+        rival: Candidate, shelf: EventStore | None, batch: TypedRows, plan: Plan | None
+    ) -> None:
         for outcome in rival.take(batch):
             if joiner and plan:
                 joiner.judge(plan, outcome, rival.metrics, shelf)
@@ -28,7 +30,7 @@ def beside(job: Job, rivals: Sequence[Entrant]) -> Iterator[None]:
                 rival.metrics.update(outcome)
 
     @contextlib.contextmanager
-    def feeding(batch: Batch, plan: Plan | None) -> Iterator[None]:
+    def feeding(batch: TypedRows, plan: Plan | None) -> Iterator[None]:
         running = [pool.submit(feed, *seat, batch, plan) for seat in seats]
         yield
         for future in running:

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from stream_nb.connectors.source import Delivery
+from stream_nb.connectors.source import SourceBatch
 from stream_nb.errors import StreamNBError
-from stream_nb.model.rows import NONE, Array
-from stream_nb.pipeline.intake import Parcel
-from stream_nb.records.batch import Batch, blank_rows
+from stream_nb.native.arrays import NONE, Array
+from stream_nb.pipeline.intake import TypedBatch
+from stream_nb.records.batch import TypedRows, blank_rows
 from stream_nb.records.table import Records
 
 MAX_BYTES = 10**9  # of typed records
@@ -29,10 +29,10 @@ class _Copied(Records):
 
 
 def shuffled(
-    parcels: Iterator[Parcel], seed: int, copied: Sequence[str] | None
-) -> Iterator[Parcel]:
+    parcels: Iterator[TypedBatch], seed: int, copied: Sequence[str] | None
+) -> Iterator[TypedBatch]:
     """Refusals go on at once. `copied` names the fields that are looked up later, if any row is."""
-    batches, held = list[Batch](), 0
+    batches, held = list[TypedRows](), 0
     ids, columns = list[Any](), {name: list[Any]() for name in copied or ()}
     for parcel in parcels:
         delivery, batch = parcel.delivery, parcel.batch
@@ -61,15 +61,15 @@ def shuffled(
         size, done = len(chosen), (start + len(chosen)) / whole.stop
         table = _Copied({name: _at(column, chosen) for name, column in columns.items()}, size)
         part = whole._replace(rows=whole.rows.take(chosen), accepted=np.arange(size), stop=size)
-        mixed = Delivery(delivery.origin, table, _at(ids, chosen), delivery.positions, done)
-        yield Parcel(parcel.learner, mixed, part)
+        mixed = SourceBatch(delivery.origin, table, _at(ids, chosen), delivery.positions, done)
+        yield TypedBatch(parcel.learner, mixed, part)
 
 
 def _at(column: list[Any], rows: Array) -> list[Any]:
     return list(map(column.__getitem__, rows.tolist())) if column else []
 
 
-def _joined(batches: list[Batch]) -> Batch:
+def _joined(batches: list[TypedRows]) -> TypedRows:
     """One batch, with the fields of the last. It empties the list, so that memory is freed."""
     schema, size = batches[-1].schema, sum(len(batch.accepted) for batch in batches)
     rows, data, labels = blank_rows(size, schema), bytearray(), dict[Any, int]()
@@ -86,4 +86,4 @@ def _joined(batches: list[Batch]) -> Batch:
         rows.cells[here, : cells.shape[1]] = cells + len(data)
         data += own_data.data
     rows = rows._replace(data=np.frombuffer(memoryview(data).toreadonly(), np.uint8))
-    return Batch(schema, rows, list(labels), np.arange(0), [], 0, size)
+    return TypedRows(schema, rows, list(labels), np.arange(0), [], 0, size)

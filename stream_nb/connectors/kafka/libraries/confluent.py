@@ -10,18 +10,19 @@ from typing import Any
 
 import confluent_kafka as library
 import msgspec
-from confluent_kafka import KafkaError, KafkaException, TopicPartition
+from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka import TopicPartition as NativePartition
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec  # type: ignore[attr-defined]
 
 from stream_nb.connectors.kafka import libraries
 from stream_nb.connectors.kafka.address import Address
 from stream_nb.connectors.kafka.client import (
+    Assignment,
     Committed,
     Description,
     Headers,
     Message,
-    Part,
-    Share,
+    TopicPartition,
 )
 from stream_nb.connectors.kafka.libraries import ANSWER_SECONDS
 from stream_nb.connectors.kafka.libraries.confluent_link import Link, their_offsets
@@ -60,11 +61,11 @@ class ConfluentClient:
 
     def __init__(self, address: Address, properties: Mapping[str, str]) -> None:
         self._topics, self._link = address.topics, Link(address, properties)
-        self._positions: dict[Part, int] = {}
-        self._paused: set[Part] = set()
+        self._positions: dict[TopicPartition, int] = {}
+        self._paused: set[TopicPartition] = set()
         self._in_group: Any = None
         self._joined = False
-        self._share: Share | None = None
+        self._share: Assignment | None = None
         self._opened = ExitStack()
 
     def describe(self, topic: str) -> Description | None:
@@ -87,20 +88,22 @@ class ConfluentClient:
         with self._link.our_errors():
             self._ask("create_topics", [NewTopic(topic)], unless=KafkaError.TOPIC_ALREADY_EXISTS)
 
-    def offsets_at(self, parts: Collection[Part], when: int) -> dict[Part, int]:
+    def offsets_at(self, parts: Collection[TopicPartition], when: int) -> dict[TopicPartition, int]:
         asked = dict.fromkeys(_theirs(parts), OffsetSpec.for_timestamp(when))
         with self._link.our_errors():
             level = library.IsolationLevel.READ_COMMITTED
             found = self._ask("list_offsets", asked, isolation_level=level)
         return {(part.topic, part.partition): answer.offset for part, answer in found.items()}
 
-    def assign(self, offsets: Mapping[Part, int]) -> None:
+    def assign(self, offsets: Mapping[TopicPartition, int]) -> None:
         with self._link.our_errors():
             self._pause(set())
             self._consumer.assign(their_offsets(offsets))
         self._positions = dict(offsets)
 
-    def fetch(self, parts: Collection[Part], timeout: float) -> Mapping[Part, Sequence[Message]]:
+    def fetch(
+        self, parts: Collection[TopicPartition], timeout: float
+    ) -> Mapping[TopicPartition, Sequence[Message]]:
         with self._link.our_errors():
             self._pause(self._positions.keys() - parts)
             # `consume` waits until it has as many as it is asked for.
@@ -124,21 +127,23 @@ class ConfluentClient:
                 self._positions[part] = max(self._positions[part], offset)
         return fetched
 
-    def positions(self, parts: Collection[Part]) -> dict[Part, int]:
+    def positions(self, parts: Collection[TopicPartition]) -> dict[TopicPartition, int]:
         return {part: self._positions[part] for part in parts}
 
-    def committed(self, group: str, parts: Collection[Part]) -> dict[Part, Committed]:
+    def committed(
+        self, group: str, parts: Collection[TopicPartition]
+    ) -> dict[TopicPartition, Committed]:
         with self._link.our_errors():
             found = _checked(self._group_consumer(group).committed(_theirs(parts), ANSWER_SECONDS))
         known = (each for each in found if each.offset >= 0)
         return {(p.topic, p.partition): Committed(p.offset, _note(p)) for p in known}
 
-    def commit(self, group: str, offsets: Mapping[Part, int], note: str) -> None:
+    def commit(self, group: str, offsets: Mapping[TopicPartition, int], note: str) -> None:
         asked = [library.ConsumerGroupTopicPartitions(group, their_offsets(offsets, note))]
         with self._link.our_errors():
             _checked(self._ask("alter_consumer_group_offsets", asked)[group].topic_partitions)
 
-    def share(self, group: str) -> Share | None:
+    def share(self, group: str) -> Assignment | None:
         with self._link.our_errors():
             consumer = self._group_consumer(group)
             if not self._joined:
@@ -157,13 +162,13 @@ class ConfluentClient:
 
     def _on_assign(self, consumer: Any, parts: list[Any]) -> None:
         mine = frozenset((part.topic, part.partition) for part in parts)
-        self._share = Share(mine, consumer.consumer_group_metadata())
+        self._share = Assignment(mine, consumer.consumer_group_metadata())
         consumer.assign([])  # the other consumer reads them
 
     def _on_revoke(self, _consumer: Any, _parts: list[Any]) -> None:
         self._share = None
 
-    def _pause(self, parts: set[Part]) -> None:
+    def _pause(self, parts: set[TopicPartition]) -> None:
         if parts != self._paused:
             self._consumer.pause(_theirs(parts - self._paused))
             self._consumer.resume(_theirs(self._paused - parts))
@@ -199,18 +204,18 @@ class ConfluentClient:
         return self._in_group
 
 
-def _by_partition(events: list[Any]) -> dict[Part, list[Message]]:
+def _by_partition(events: list[Any]) -> dict[TopicPartition, list[Message]]:
     of: Any = library.Message
     getters = of.value, of.key, of.headers, of.topic, of.partition, of.offset
     times = map(itemgetter(1), map(of.timestamp, events))
     messages = map(_Message, *(map(getter, events) for getter in getters), times)
-    fetched: dict[Part, list[Message]] = {}
+    fetched: dict[TopicPartition, list[Message]] = {}
     for part, run in groupby(messages, attrgetter("topic", "partition")):
         fetched.setdefault(part, []).extend(run)
     return fetched
 
 
-def _end_of_partition(notice: Any) -> tuple[Part, int] | None:
+def _end_of_partition(notice: Any) -> tuple[TopicPartition, int] | None:
     code = notice.error().code()
     if code == KafkaError._PARTITION_EOF:
         return (notice.topic(), notice.partition()), notice.offset()
@@ -219,8 +224,8 @@ def _end_of_partition(notice: Any) -> tuple[Part, int] | None:
     return None
 
 
-def _theirs(parts: Collection[Part]) -> list[TopicPartition]:
-    return [TopicPartition(*part) for part in parts]
+def _theirs(parts: Collection[TopicPartition]) -> list[NativePartition]:
+    return [NativePartition(*part) for part in parts]
 
 
 def _note(part: Any) -> str:

@@ -97,5 +97,7 @@ class Link:
         )
 
 
-def their_offsets(offsets: Mapping[client.Part, int], note: str = "") -> list[TopicPartition]:
+def their_offsets(
+    offsets: Mapping[client.TopicPartition, int], note: str = ""
+) -> list[TopicPartition]:
     return [TopicPartition(*part, offset, note) for part, offset in offsets.items()]

@@ -9,7 +9,7 @@ import confluent_kafka as library
 from confluent_kafka import KafkaError, KafkaException
 
 from stream_nb.connectors.kafka import libraries
-from stream_nb.connectors.kafka.client import Letters, Progress
+from stream_nb.connectors.kafka.client import OutgoingMessages, Progress
 from stream_nb.connectors.kafka.libraries import ANSWER_SECONDS
 from stream_nb.connectors.kafka.libraries.confluent_link import Link, their_offsets
 from stream_nb.connectors.kafka.libraries.watchdog import finish_within
@@ -39,14 +39,14 @@ class ConfluentProducer:
         with link.our_errors():
             self._producer.init_transactions(2 * ANSWER_SECONDS)
 
-    def transact(self, letters: Sequence[Letters], progress: Progress | None) -> None:
+    def transact(self, letters: Sequence[OutgoingMessages], progress: Progress | None) -> None:
         finish_within(self._link.transaction_seconds, lambda: self._transact(letters, progress))
 
     def close(self) -> None:
         self._producer.purge(blocking=False)
         del self._producer
 
-    def _transact(self, letters: Sequence[Letters], progress: Progress | None) -> None:
+    def _transact(self, letters: Sequence[OutgoingMessages], progress: Progress | None) -> None:
         producer = self._producer
         with self._link.our_errors():
             producer.begin_transaction()
@@ -71,7 +71,7 @@ class ConfluentProducer:
                     raise KafkaException(self._failures[0]) from None
                 raise
 
-    def _send(self, letters: Letters) -> None:
+    def _send(self, letters: OutgoingMessages) -> None:
         topic, keys, values, headers = letters
         produce = self._producer.produce
         if headers:

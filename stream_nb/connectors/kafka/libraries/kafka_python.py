@@ -8,18 +8,18 @@ from typing import Any
 from kafka import (
     KafkaAdminClient,
     KafkaConsumer,
-    TopicPartition,
     errors,
 )
+from kafka import TopicPartition as NativePartition
 
 from stream_nb.connectors.kafka import libraries
 from stream_nb.connectors.kafka.address import Address
 from stream_nb.connectors.kafka.client import (
+    Assignment,
     Committed,
     Description,
     Message,
-    Part,
-    Share,
+    TopicPartition,
 )
 from stream_nb.connectors.kafka.libraries.kafka_python_link import ANSWER_MS, Link, their_offsets
 from stream_nb.connectors.kafka.libraries.kafka_python_member import Membership
@@ -36,7 +36,7 @@ class KafkaPythonClient:
 
     def __init__(self, address: Address, properties: Mapping[str, str]) -> None:
         self._topics, self._link = address.topics, Link(address, properties)
-        self._assigned: set[Part] = set()
+        self._assigned: set[TopicPartition] = set()
         self._in_group: Any = None
         self._membership: Membership | None = None
         self._opened = ExitStack()
@@ -59,20 +59,22 @@ class KafkaPythonClient:
         with self._link.our_errors(), suppress(errors.TopicAlreadyExistsError):
             self._admin.create_topics({topic: {"num_partitions": -1, "replication_factor": -1}})
 
-    def offsets_at(self, parts: Collection[Part], when: int) -> dict[Part, int]:
+    def offsets_at(self, parts: Collection[TopicPartition], when: int) -> dict[TopicPartition, int]:
         asked = dict.fromkeys(_theirs(parts), when)
         with self._link.our_errors():
             found = self._admin.list_partition_offsets(asked, isolation_level="read_committed")
         return {part: answer.offset for part, answer in found.items()}
 
-    def assign(self, offsets: Mapping[Part, int]) -> None:
+    def assign(self, offsets: Mapping[TopicPartition, int]) -> None:
         self._assigned = set(offsets)
         with self._link.our_errors():
             self._consumer.assign(_theirs(offsets))
             for part, offset in offsets.items():
-                self._consumer.seek(TopicPartition(*part), offset)
+                self._consumer.seek(NativePartition(*part), offset)
 
-    def fetch(self, parts: Collection[Part], timeout: float) -> Mapping[Part, Sequence[Message]]:
+    def fetch(
+        self, parts: Collection[TopicPartition], timeout: float
+    ) -> Mapping[TopicPartition, Sequence[Message]]:
         with self._link.our_errors():
             paused = self._consumer.paused()
             self._consumer.resume(*paused.intersection(_theirs(parts)))
@@ -80,11 +82,13 @@ class KafkaPythonClient:
             # After a pause, the first poll only sets a half-read fetch aside, and would then sleep.
             return dict(self._consumer.poll(0) or self._consumer.poll(timeout * 1000))
 
-    def positions(self, parts: Collection[Part]) -> dict[Part, int]:
+    def positions(self, parts: Collection[TopicPartition]) -> dict[TopicPartition, int]:
         with self._link.our_errors():
             return {part: self._consumer.position(part, timeout_ms=0) for part in _theirs(parts)}
 
-    def committed(self, group: str, parts: Collection[Part]) -> dict[Part, Committed]:
+    def committed(
+        self, group: str, parts: Collection[TopicPartition]
+    ) -> dict[TopicPartition, Committed]:
         with self._link.our_errors():
             consumer = self._in_group = self._in_group or self._open_consumer(group_id=group)
             found = {p: consumer.committed(p, True, timeout_ms=ANSWER_MS) for p in _theirs(parts)}
@@ -94,14 +98,14 @@ class KafkaPythonClient:
             if at
         }
 
-    def commit(self, group: str, offsets: Mapping[Part, int], note: str) -> None:
+    def commit(self, group: str, offsets: Mapping[TopicPartition, int], note: str) -> None:
         with self._link.our_errors():
             for error in self._admin.alter_group_offsets(
                 group, their_offsets(offsets, note)
             ).values():
                 _check(error)
 
-    def share(self, group: str) -> Share | None:
+    def share(self, group: str) -> Assignment | None:
         with self._link.our_errors():
             if self._membership is None:
                 consumer = self._open_consumer(
@@ -152,8 +156,8 @@ class KafkaPythonClient:
         return consumer
 
 
-def _theirs(parts: Collection[Part]) -> list[Any]:
-    return [TopicPartition(*part) for part in parts]
+def _theirs(parts: Collection[TopicPartition]) -> list[Any]:
+    return [NativePartition(*part) for part in parts]
 
 
 def _check(error: type[Exception]) -> None:

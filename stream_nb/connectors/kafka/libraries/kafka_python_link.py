@@ -186,7 +186,7 @@ class _Connections(KafkaConnectionManager):  # type: ignore[misc]
             self.close()  # ends the attempts
 
 
-def their_offsets(offsets: Mapping[client.Part, int], note: str) -> dict[Any, Any]:
+def their_offsets(offsets: Mapping[client.TopicPartition, int], note: str) -> dict[Any, Any]:
     # confluent-kafka ends a note with NUL, and reads beyond the end of one that has none.
     note = note and f"{note}\0"
     return {TopicPartition(*part): OffsetAndMetadata(at, note) for part, at in offsets.items()}

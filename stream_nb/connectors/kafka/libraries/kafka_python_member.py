@@ -6,7 +6,7 @@ from typing import Any
 
 from kafka import ConsumerRebalanceListener
 
-from stream_nb.connectors.kafka.client import Part, Share
+from stream_nb.connectors.kafka.client import Assignment, TopicPartition
 
 _POLL_MS = 500
 
@@ -20,7 +20,7 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def __init__(self, consumer: Any, topics: Sequence[str]) -> None:
         self._consumer, self._closed = consumer, threading.Event()
-        self._share: Share | None = None
+        self._share: Assignment | None = None
         self._errors: list[Exception] = []
         consumer.subscribe(topics, listener=self)
         for topic in topics:  # or, as the group's leader, it might share out nothing
@@ -28,7 +28,7 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
         self._thread = threading.Thread(target=self._attend, daemon=True)
         self._thread.start()
 
-    def share(self) -> Share | None:
+    def share(self) -> Assignment | None:
         if self._errors:
             raise self._errors.pop()
         return self._share
@@ -37,13 +37,13 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
         self._closed.set()
         self._thread.join()
 
-    def on_partitions_assigned(self, assigned: Collection[Part]) -> None:
+    def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
         self._consumer.pause(*assigned)
         for part in assigned:
             self._consumer.seek(part, 0)  # else each poll would wait to learn the group's offset
-        self._share = Share(frozenset(assigned), self._consumer.group_metadata())
+        self._share = Assignment(frozenset(assigned), self._consumer.group_metadata())
 
-    def on_partitions_revoked(self, revoked: Collection[Part]) -> None:
+    def on_partitions_revoked(self, revoked: Collection[TopicPartition]) -> None:
         self._share = None
 
     def _attend(self) -> None:

@@ -12,7 +12,7 @@ from kafka import (
 
 from stream_nb.connectors.kafka import libraries
 from stream_nb.connectors.kafka.client import (
-    Letters,
+    OutgoingMessages,
     Progress,
 )
 from stream_nb.connectors.kafka.libraries.kafka_python_link import ANSWER_MS, Link, their_offsets
@@ -45,7 +45,7 @@ class KafkaPythonProducer:
             self._producer.init_transactions()
             on_failure.pop_all()
 
-    def transact(self, letters: Sequence[Letters], progress: Progress | None) -> None:
+    def transact(self, letters: Sequence[OutgoingMessages], progress: Progress | None) -> None:
         seconds = self._producer.config["transaction_timeout_ms"] / 1000
         with self._link.our_errors():
             finish_within(seconds, lambda: self._transact(letters, progress))
@@ -53,7 +53,7 @@ class KafkaPythonProducer:
     def close(self) -> None:
         self._producer.close(timeout=0.1)
 
-    def _transact(self, letters: Sequence[Letters], progress: Progress | None) -> None:
+    def _transact(self, letters: Sequence[OutgoingMessages], progress: Progress | None) -> None:
         producer, sent = self._producer, list[Any]()
         producer.begin_transaction()
         try:

@@ -1,0 +1,120 @@
+"""Weka's ARFF, dense or sparse. The kinds that its header declares beat inference."""
+
+import re
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from stream_nb.errors import RecordError, StreamNBError
+from stream_nb.formats.format import Cut, TextTable
+from stream_nb.formats.lines import find_lines
+from stream_nb.native.arrays import Array
+from stream_nb.settings import Field, Kind
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+_CELL = re.compile(rf"\s*+({_QUOTED}|[^,%]*+)\s*+(,|%|$)")
+_SPARSE_CELL = re.compile(rf"\s*+(\d{{1,9}})\s++({_QUOTED}|[^,]*+)\s*+(,|$)")
+_ATTRIBUTE = re.compile(rf"\s*@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\{{.*\}}|\w+)", re.IGNORECASE)
+_DATA = re.compile(rb"(?:^|[\r\n])[ \t]*@data[^\r\n]*(?:\r\n|\n|\r(?=[^\n]))", re.IGNORECASE)
+_KINDS: dict[str, Kind] = {
+    "numeric": "numeric",
+    "real": "numeric",
+    "integer": "numeric",
+    "string": "text",
+    "date": "ignored",
+}
+
+
+class Header(NamedTuple):
+    fields: dict[str, Field]
+    defaults: list[str]  # what a sparse row means by leaving a value out
+    size: int
+
+
+def read_header(head: bytes, final: bool) -> Header | None:
+    """None if its end has not arrived yet."""
+    end = _DATA.search(head + b"\n" if final else head)
+    if not end:
+        if final:
+            raise StreamNBError("The ARFF header has no @data line. Check the file, or --format.")
+        return None
+    fields, defaults = {}, []
+    for line in head[: end.start()].decode(errors="replace").splitlines():
+        if attribute := _ATTRIBUTE.match(line):
+            name, declared = _unquoted(attribute[1]), attribute[2]
+            kind = "categorical" if declared[0] == "{" else _KINDS.get(declared.lower())
+            if kind is None or name in fields:
+                problem = "is declared twice" if kind else f"is {declared}, which is not supported"
+                raise StreamNBError(f"The ARFF attribute {name!r} {problem}.")
+            fields[name] = Field(kind)
+            zero = "0" if kind == "numeric" else ""
+            defaults.append(_cells(declared[1:-1])[0] if kind == "categorical" else zero)
+    return Header(fields, defaults, min(end.end(), len(head)))
+
+
+class Arff:
+    def __init__(self, header: Header) -> None:
+        self._header = header
+
+    def cut(self, data: bytes, first_line: int, limit: int, final: bool) -> Cut:
+        places, size, lines = find_lines(data, limit, final)
+        if b"%" in data:
+            spans = places[["start", "end"]].tolist()
+            places = places[[not data[start:end].lstrip().startswith(b"%") for start, end in spans]]
+        return Cut(_Rows(data, places, first_line, self._header), size, lines)
+
+
+class _Rows(TextTable):
+    has_fixed_names = True
+
+    def __init__(self, data: bytes, places: Array, first_line: int, header: Header) -> None:
+        super().__init__(data, places, first_line)
+        self.names, self.declared = list(header.fields), header.fields
+        self._defaults = header.defaults
+
+    def record(self, row: int) -> dict[str, Any]:
+        text = self.text(row).strip()
+        cells = self._sparse(text) if text.startswith("{") else _cells(text)
+        while len(cells) > len(self.names) and not cells[-1]:
+            cells.pop()
+        if len(cells) != len(self.names):
+            raise RecordError(f"the row has {len(cells)} values, not {len(self.names)}")
+        return dict(zip(self.names, cells, strict=True))
+
+    def columns(self, numeric: Collection[str]) -> tuple["pl.DataFrame", Array]:
+        import polars as pl
+
+        lines = pl.Series(self.texts(), dtype=pl.String)
+        cells = lines.str.split_exact(",", len(self.names) - 1).struct.rename_fields(self.names)
+        commas = lines.str.count_matches(",", literal=True)
+        special = lines.str.contains(r"""['"{%]""") | (commas != len(self.names) - 1)
+        frame = cells.struct.unnest().with_columns(pl.all().str.strip_chars(" \t"))
+        return frame, self.unreadable() | special.to_numpy()
+
+    def _sparse(self, text: str) -> list[str]:
+        cells, body, at = list(self._defaults), text[1:].removesuffix("}").strip(), 0
+        while at < len(body):
+            match = _SPARSE_CELL.match(body, at)
+            if not match or int(match[1]) >= len(cells) or not text.endswith("}"):
+                raise RecordError("the row is not a sparse list such as {0 1.5, 3 red}")
+            cells[int(match[1])], at = _unquoted(match[2]), match.end()
+        return cells
+
+
+def _cells(text: str) -> list[str]:
+    cells = []
+    for match in _CELL.finditer(text):
+        cells.append(_unquoted(match[1]))
+        if match[2] != ",":
+            break
+    return cells
+
+
+def _unquoted(cell: str) -> str:
+    cell = cell.strip()
+    if len(cell) < 2 or cell[0] not in "'\"" or cell[-1] != cell[0]:
+        return cell
+    escapes = {"n": "\n", "t": "\t", "r": "\r"}
+    return re.sub(r"\\(.)", lambda match: escapes.get(match[1], match[1]), cell[1:-1]).strip()

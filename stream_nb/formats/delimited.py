@@ -1,0 +1,99 @@
+"""CSV and its kin."""
+
+import functools
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from stream_nb.errors import RecordError, StreamNBError
+from stream_nb.formats import csv_scan
+from stream_nb.formats.csv_scan import Scan
+from stream_nb.formats.dialect import Dialect
+from stream_nb.formats.format import Cut, TextTable
+from stream_nb.formats.grid import is_sparse, read_grid
+from stream_nb.formats.number_marks import localised, without_marks
+from stream_nb.native.arrays import Array
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_FAULTS = {
+    csv_scan.UNCLOSED: "a quote opens a cell, and the row does not end properly after it",
+    csv_scan.CONTROL: "the row holds the control character U+001E or U+001F",
+}
+_HEADED = (
+    "If these are values, the file has no header: add --no-header and name columns 1, 2, 3. "
+    "For raw log lines, pass --pattern."
+)
+_NUMBERED = "With --no-header, columns go by their position, counted from 1."
+
+
+class Delimited:
+    def __init__(self, dialect: Dialect) -> None:
+        self._dialect = dialect
+
+    def cut(self, data: bytes, first_line: int, limit: int, final: bool) -> Cut:
+        separator, names, header, *_ = self._dialect
+        found = csv_scan.scan(data, separator, len(names), header, limit, final)
+        return Cut(_Rows(data, first_line, found, self._dialect), found.size, found.lines)
+
+
+class _Rows(TextTable):
+    def __init__(self, data: bytes, first_line: int, scan: Scan, dialect: Dialect) -> None:
+        super().__init__(data, scan.places, first_line)
+        self._scan, self._styles = scan, dialect.styles
+        self.names, self.has_fixed_names = dialect.names, True
+        self.naming = _HEADED if dialect.header else _NUMBERED
+        # Values could be mistaken for fewer names than three, or for numbered ones.
+        telling = len(self.names) > 2 and not any(map(str.isdecimal, self.names))
+        self._headings = set(self.names) if telling else set()
+
+    def record(self, row: int) -> dict[str, Any]:
+        self.text(row)
+        cells, width = int(self._scan.rows["cells"][row]), len(self.names)
+        if cells != width:
+            plural = "" if cells == 1 else "s"
+            raise RecordError(_FAULTS.get(cells, f"the row has {cells} cell{plural}, not {width}"))
+        texts = self._scan.cells(row)
+        if texts[0] in self._headings and set(texts) == self._headings:
+            raise StreamNBError(
+                f"Line {self.line(row)} repeats the header in another order, so the columns below "
+                "it have moved. If files were joined end to end, name each of them instead."
+            )
+        values = map(localised, texts, self._styles.values())
+        return dict(zip(self.names, values, strict=True))
+
+    def columns(self, numeric: Collection[str]) -> tuple["pl.DataFrame | None", Array]:
+        if is_sparse(self._scan.grid, self.size, len(self.names)):
+            return super().columns(numeric)
+        styles = {name: self._styles[name] for name in numeric}
+        plain = {name for name, style in styles.items() if style.mark != "," and not style.unit}
+        if (wary := {name for name in plain if styles[name].wary}) and self._has("."):
+            plain -= wary
+        frame, irregular = read_grid(self._scan.grid, self.size, self.names, plain)
+        has_commas = functools.cache(lambda: self._has(","))  # rarer marks are left to `record`
+        types = dict(zip(self.names, frame.dtypes, strict=True))
+        marked = [
+            without_marks(name, style)
+            for name, style in styles.items()
+            if not types[name].is_float() and (name not in plain or has_commas())
+        ]
+        irregular |= self.unreadable() | (self._scan.rows["cells"] != len(self.names))
+        irregular[self._like_headers(frame.to_series())] = True
+        return frame.with_columns(marked) if marked else frame, irregular
+
+    def _verbatim(self, column: str) -> tuple[list[Any], Array]:
+        cells, irregular = super()._verbatim(column)
+        return [cell or "" for cell in cells], irregular
+
+    def _like_headers(self, first: "pl.Series") -> Array:
+        """The rows that are as long as the header, and begin with a name."""
+        length = len(" ".join(self.names).encode()) + 2
+        rows = np.flatnonzero(np.diff(self._scan.rows["grid_end"], prepend=0) == length)
+        if first.dtype.is_float() or not self._headings:
+            return rows[:0]  # a name among numbers is irregular anyway
+        return np.extract(first.gather(rows).is_in(self.names).fill_null(False).to_numpy(), rows)
+
+    def _has(self, mark: str) -> bool:
+        return bool((self._scan.grid == ord(mark)).any())

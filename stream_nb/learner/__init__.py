@@ -1,0 +1,1 @@
+"""A model with the names of its fields and classes, which every interface learns through."""

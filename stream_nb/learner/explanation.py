@@ -1,0 +1,106 @@
+"""Why a record got its posterior: the log-odds of two classes, shared out among the evidence."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from stream_nb.learner.learner import Learner
+from stream_nb.model.model import COUNTED
+from stream_nb.model.rows import Scores
+from stream_nb.model.terms import tokens_cell, tokens_of
+from stream_nb.native.arrays import NONE, Array
+from stream_nb.records.batch import blank_rows, with_records
+from stream_nb.records.schema import Typed
+from stream_nb.settings import TEXT_KINDS
+
+
+def explain(
+    learner: Learner, record: Typed, labels: list[Any], against: int = NONE
+) -> dict[str, Any]:
+    """`log_odds` of the class `for` over the class `against` is `prior` plus the `fields`.
+
+    `for` is the predicted class, or the likeliest if the model abstains. `against` is the likeliest
+    other class, unless one is given. `tokens` splits the share of each text field further.
+    """
+    tokens = _tokens(learner, record)
+    scores, evidence, known = _score(learner, record, tokens)
+    if known < 2:
+        lone = labels[0] if known else None
+        return {
+            "for": lone,
+            "against": None,
+            "log_odds": 0.0,
+            "prior": 0.0,
+            "fields": {},
+            "tokens": {},
+        }
+    with np.errstate(divide="ignore", invalid="ignore"):
+        prior = np.log(scores.probabilities[0, :known])
+        biases, likelihoods = scores.likelihoods[:2, :known]  # `prior` already holds the biases
+        joint = prior + (likelihoods - biases)
+        if joint.max() == -math.inf:  # every class is impossible, so the evidence is set aside
+            joint, evidence = prior, {name: np.zeros_like(e) for name, e in evidence.items()}
+        ranked = np.argsort(-joint, kind="stable").tolist()
+        first = ranked[0] if scores.choices[1] == NONE else int(scores.choices[1])
+        second = next(c for c in ranked if c != first) if against == NONE else against
+        shares = {name: e[:, first] - e[:, second] for name, e in evidence.items()}
+        if learner.model.adaptive and learner.model.adaptive.leads:
+            for name in tokens:  # alone, a token says √n times what it does among n known ones
+                shares[name][3:] /= math.sqrt(max(evidence[name][3:].any(axis=1).sum(), 1))
+        return {
+            "for": labels[first],
+            "against": labels[second],
+            "log_odds": float(joint[first] - joint[second]),
+            "prior": float(prior[first] - prior[second]),
+            "fields": _largest_first({name: float(share[1]) for name, share in shares.items()}),
+            "tokens": _token_shares(tokens, shares),
+        }
+
+
+def _tokens(learner: Learner, record: Typed) -> dict[str, dict[str, float]]:
+    schema = learner.schema
+    cells = zip(schema.groups[COUNTED], record.cells, strict=True)
+    return {
+        name: tokens_of(cell)
+        for name, cell in cells
+        if cell and schema.fields[name].kind in TEXT_KINDS
+    }
+
+
+def _score(
+    learner: Learner, record: Typed, tokens: dict[str, dict[str, float]]
+) -> tuple[Scores, dict[str, Array], int]:
+    """Score these rows: nothing, the record, texts with no token, then the n-th tokens alone."""
+    names = learner.schema.groups[COUNTED]
+    longest = max(map(len, tokens.values()), default=0)
+    alone = [[b""] * len(names) for _ in range(longest + 1)]
+    for name, counts in tokens.items():
+        column = names.index(name)
+        for row, cell in zip(alone, [(), *([item] for item in counts.items())], strict=False):
+            row[column] = tokens_cell(cell)
+    records = [record, *(Typed([], [], cells) for cells in alone)]
+    size = len(records) + 1
+    rows = with_records(blank_rows(size, learner.schema), np.arange(1, size), records)
+    rows.steps["slot"] = np.arange(size)
+    scores, evidence = Scores.empty(size, len(learner.classes)), dict[str, Array]()
+    learner.model.run(rows, scores, evidence)
+    return scores, evidence, int(rows.steps["classes"][0])
+
+
+def _token_shares(
+    tokens: dict[str, dict[str, float]], shares: dict[str, Array]
+) -> dict[str, dict[str, float]]:
+    """A token's share is what it adds to an empty text, which is not neutral for Bernoulli."""
+    result = {}
+    for name, counts in tokens.items():
+        empty, *alone = shares[name][2:].tolist()
+        if not math.isfinite(empty):  # with alpha 0 it may rule a class out, and nothing adds up
+            continue
+        by_token = {token: share - empty for token, share in zip(counts, alone, strict=False)}
+        result[name] = _largest_first(by_token | ({"(empty text)": empty} if empty else {}))
+    return result
+
+
+def _largest_first(shares: dict[str, float]) -> dict[str, float]:
+    return dict(sorted(shares.items(), key=lambda item: -abs(item[1])))

@@ -1,0 +1,87 @@
+"""One model from several, as if it had seen all their records."""
+
+from collections.abc import Mapping
+
+import msgspec
+import numpy as np
+
+from stream_nb.errors import SettingsError
+from stream_nb.learner.learner import Learner
+from stream_nb.learner.reconfigure import describe
+from stream_nb.records.schema import Schema
+from stream_nb.settings import Settings
+
+
+def merged(first: Learner, *others: Learner) -> Learner:
+    """A new model, with the first one's smoothing and decision settings. No part changes."""
+    result = Learner.from_state(first.state_with_labels(copied=True))
+    for other in others:
+        _check_settings(result.settings, other.settings)
+        theirs = list(other.schema.fields)
+        names = dict(zip(theirs, result.schema.names.match(theirs), strict=True))
+        schema = _joint_schema(result.schema, other.schema, names)
+        result.classes.add(other.classes.labels)
+        result.configure(schema)
+        classes = np.array([result.classes.find(c) for c in other.classes.labels], np.int64)
+        result.model.merge(other.model, classes, names)
+    return result
+
+
+def check_mergeable(settings: Settings) -> None:
+    """Refuse the settings under which parts do not add up to the whole."""
+    if settings.adaptive:
+        raise SettingsError(
+            "Adaptive models cannot be merged: each weight was learned from the errors before it, "
+            "so the parts' weights do not add up. Learn one adaptive model from all the records "
+            "in order, or learn the parts without the adaptive mode."
+        )
+    if settings.fading.records:
+        raise SettingsError(
+            "Models with a half-life in records cannot be merged: a record's age depends on how "
+            "the parts' records interleave, and that is not known. Give the half-life as a "
+            "duration over a time field."
+        )
+
+
+def _check_settings(ours: Settings, theirs: Settings) -> None:
+    check_mergeable(ours)
+    check_mergeable(theirs)
+    differences = {
+        "half_life": ours.fading != theirs.fading,
+        "case_sensitive": ours.case_sensitive != theirs.case_sensitive,
+        "label": len({s.label.casefold() for s in (ours, theirs) if s.label}) > 1,
+    }
+    for name, differs in differences.items():
+        if differs:
+            raise SettingsError(
+                f"The models cannot be merged: {name} is {getattr(ours, name)!r} in one and "
+                f"{getattr(theirs, name)!r} in another. Learn the parts with the same settings."
+            )
+
+
+def _joint_schema(ours: Schema, theirs: Schema, names: Mapping[str, str]) -> Schema:
+    fields, reasons, declared = dict(ours.fields), dict(ours.reasons), dict(ours.settings.fields)
+    for their_name, field in theirs.fields.items():
+        name = names[their_name]
+        if name not in fields:
+            fields[name] = field
+            if their_name in theirs.reasons:
+                reasons[name] = theirs.reasons[their_name]
+            else:
+                declared[name] = field
+        elif (fields[name].kind, fields[name].edges) != (field.kind, field.edges):
+            raise SettingsError(
+                f"The models cannot be merged: {name!r} is {describe(fields[name])} in one and "
+                f"{describe(field)} in another. Declare its kind when you learn the parts."
+            )
+    for one, other in ((ours, theirs), (theirs, ours)):
+        for role, name in one.settings.roles.items():
+            feature = other.fields.get(other.names.match([name])[0])
+            if feature and feature.kind != "ignored" and feature != one.fields.get(name):
+                raise SettingsError(
+                    f"The models cannot be merged: {name!r} is the {role} in one and "
+                    f"{describe(feature)} in another. Learn the parts with the same settings."
+                )
+    roles = theirs.settings.roles | ours.settings.roles
+    settings = ours.settings.changed({**roles, "fields": msgspec.to_builtins(declared)})
+    return Schema(settings, fields, reasons, ours.settled or theirs.settled)

@@ -1,0 +1,103 @@
+"""New settings for a model that exists. Those that shape the statistics cannot change."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import msgspec
+
+from stream_nb.errors import SettingsError
+from stream_nb.learner.learner import Learner
+from stream_nb.records.schema import Schema
+from stream_nb.settings import Field, Settings
+
+
+def change_settings(
+    learner: Learner,
+    changes: Mapping[str, Any],
+    reset: Collection[str] = (),
+    *,
+    learning: bool = True,
+) -> None:
+    """Lay `changes` over the model's settings. The fields in `reset` are forgotten first.
+
+    A model that is not `learning` may name its answers by an id that is also a feature.
+    """
+    old = learner.schema
+    forgotten = [_known_name(old, name) for name in reset]
+    kept = {name: field for name, field in old.fields.items() if name not in forgotten}
+    declared = {name: field for name, field in old.settings.fields.items() if name in kept}
+    fields = changes.get("fields", {})
+    spelled = dict(
+        zip(old.names.match([str(n).strip() for n in fields]), fields.values(), strict=True)
+    )
+    roles = {
+        role: old.names.match([changes[role].strip()])[0]
+        for role in ("label", "time", "weight", "id")
+        if isinstance(changes.get(role), str)
+    }
+    base = msgspec.structs.replace(old.settings, fields=declared)
+    settings = base.changed({**changes, **roles, "fields": spelled})
+    settings = _keeping_details(settings, declared, spelled)
+    _check_fixed_settings(old.settings, settings)
+    _check_fields(kept, settings, learning)
+    reasons = {name: reason for name, reason in old.reasons.items() if name in kept}
+    # A time field that has not been read so far needs a look at a sample too.
+    new_time = settings.timed and (not old.settings.timed or settings.time != old.settings.time)
+    settled = old.settled and not forgotten and not (learning and new_time)
+    schema = Schema(settings, kept, reasons, settled)
+    learner.classes.decisions(settings)  # refuses before anything has changed
+    for name in forgotten:
+        learner.model.remove(name)
+    learner.configure(schema)
+
+
+def describe(field: Field) -> str:
+    edges = ", ".join(f"{edge:g}" for edge in field.edges)
+    return f"{field.kind} with edges {edges}" if edges else field.kind
+
+
+def _keeping_details(
+    settings: Settings, declared: Mapping[str, Field], given: Mapping[str, Any]
+) -> Settings:
+    """A field that is only named with the kind it has keeps its edges and its alpha."""
+    same = {name: field for name, field in declared.items() if given.get(name) == field.kind}
+    return msgspec.structs.replace(settings, fields=settings.fields | same)
+
+
+def _known_name(schema: Schema, name: str) -> str:
+    (match,) = schema.names.match([name.strip()])
+    if match not in schema.fields:
+        known = ", ".join(schema.fields)
+        raise SettingsError(f"There is no field {name!r} to reset. The model has: {known}.")
+    return match
+
+
+def _check_fixed_settings(old: Settings, new: Settings) -> None:
+    fixed = {
+        "half_life": old.fading != new.fading,
+        "adaptive": old.adaptive != new.adaptive,
+        "case_sensitive": old.case_sensitive != new.case_sensitive,
+        "weight": old.weight != new.weight,
+        "label": old.label is not None and old.label != new.label,
+        "time": old.fading.seconds and old.time != new.time,
+    }
+    for name, differs in fixed.items():
+        if differs:
+            raise SettingsError(
+                f"The model was learned with {name} = {getattr(old, name)!r}, which cannot change "
+                f"to {getattr(new, name)!r}. Leave the setting out, or start a new model directory."
+            )
+
+
+def _check_fields(existing: Mapping[str, Field], settings: Settings, learning: bool) -> None:
+    wanted = {name: describe(field) for name, field in settings.fields.items()}
+    for role, name in settings.roles.items():
+        if (learning or role != "id") and name in existing and existing[name].kind != "ignored":
+            wanted[name] = f"the {role}"
+    for name, field in existing.items():
+        edges_differ = settings.fields.get(name, field).edges != field.edges
+        if edges_differ or wanted.get(name, describe(field)) != describe(field):
+            raise SettingsError(
+                f"The model has {name!r} as {describe(field)}, so it cannot be {wanted[name]}. "
+                f"Leave that out, or start the field afresh with --reset-field {name!r}."
+            )

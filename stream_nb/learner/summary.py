@@ -1,0 +1,100 @@
+"""What a model has learned, as plain data."""
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from stream_nb.learner.learner import Learner
+from stream_nb.model.model import BINNED, COUNTED, NUMBERS
+from stream_nb.model.rows import Scores
+from stream_nb.model.terms import spelling_of
+from stream_nb.native.arrays import Array
+from stream_nb.records.batch import blank_rows
+
+
+def summarise(
+    learner: Learner, top: int, scoring: AbstractContextManager[Any] | None = None
+) -> dict[str, Any]:
+    """Weights are as of the latest record. `top` is how many telling values each class lists.
+
+    `scoring` is held while the loops run. All else only reads, so others may score meanwhile.
+    """
+    with scoring or nullcontext():
+        priors = _priors(learner)
+    schema, model, classes = learner.schema, learner.model, learner.classes.names
+    fields: dict[str, dict[str, Any]] = {
+        name: {"kind": field.kind, "reason": schema.reasons.get(name, "declared")}
+        for name, field in schema.fields.items()
+    }
+    for index, name in enumerate(model.names[NUMBERS]):
+        fields[name] |= _numeric(learner, index)
+    for index, name in enumerate(model.names[BINNED]):
+        bins = bin_names(learner, index)
+        counts, totals = model.bins.counts(index)
+        fields[name] |= _counted(learner, counts, totals, top, lambda i, b=bins: [b[j] for j in i])
+    for index, name in enumerate(model.names[COUNTED]):
+        counts, totals = model.counts.counts(index)
+        fields[name] |= _counted(
+            learner,
+            counts,
+            totals,
+            top,
+            lambda i, f=index: map(spelling_of, model.counts.terms(f, i)),
+        )
+    weights = model.prior.weights / model.prior.unit
+    return {
+        "records": learner.records,
+        "classes": dict(zip(classes, weights.tolist(), strict=True)),
+        "priors": dict(zip(classes, priors, strict=True)),
+        "fields": fields,
+        "evicted": model.counts.evicted,
+        "answering": "adaptive" if model.adaptive and model.adaptive.leads else "plain",
+        "settings": msgspec.to_builtins(schema.settings),
+    }
+
+
+def bin_names(learner: Learner, index: int) -> list[str]:
+    return [f"[{low:g}, {high:g})" for low, high in learner.model.bins.intervals(index)]
+
+
+def _priors(learner: Learner) -> list[float]:
+    rows, scores = blank_rows(1, learner.schema), Scores.empty(1, len(learner.classes))
+    rows.steps["slot"] = 0
+    learner.model.prior.run(rows.steps, scores)
+    return list(scores.probabilities[0].tolist())
+
+
+def _numeric(learner: Learner, index: int) -> dict[str, Any]:
+    moments, unit = learner.model.gaussians.moments(index).T.tolist(), learner.model.prior.unit
+    return {
+        "classes": {
+            name: {"weight": weight / unit, "mean": mean, "deviation": variance**0.5}
+            for name, (weight, mean, variance) in zip(learner.classes.names, moments, strict=True)
+            if weight
+        }
+    }
+
+
+def _counted(
+    learner: Learner, counts: Array, totals: Array, top: int, spell: Any
+) -> dict[str, Any]:
+    """A value tells of a class by p * log(p / q): its rate there, and in the other classes.
+
+    That ranks a value high if it is both typical of the class and frequent enough to matter.
+    """
+    counts, totals = counts / learner.model.prior.unit, totals / learner.model.prior.unit
+    overall, distinct = counts.sum(axis=1), len(counts)
+    telling = {}
+    for c, name in enumerate(learner.classes.names):
+        own = counts[:, c]
+        inside = (own + 1) / (totals[c] + distinct)
+        ratio = inside * (totals.sum() - totals[c] + distinct) / (overall - own + 1)
+        score = np.where((own > 0) & (ratio > 1), inside * np.log(ratio), 0)
+        best = np.argsort(-score, kind="stable")[: min(top, np.count_nonzero(score))]
+        telling[name] = [
+            {"value": value, "weight": float(own[i]), "ratio": float(ratio[i])}
+            for i, value in zip(best, spell(best), strict=True)
+        ]
+    return {"distinct": distinct, "telling": telling}

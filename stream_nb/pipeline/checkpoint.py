@@ -1,0 +1,67 @@
+"""What a snapshot holds: the model, and the state of every other stage at the same record."""
+
+import copy
+from typing import Any, NamedTuple
+
+import msgspec
+
+from stream_nb.connectors.positions import merge_positions
+from stream_nb.connectors.source import Positions
+from stream_nb.learner.learner import Learner
+from stream_nb.learner.merging import merged
+
+StageState = dict[str, Any]  # plain data and arrays, which only the stage that wrote them reads
+
+
+class Progress(msgspec.Struct, frozen=True):
+    """The state of the stages around the model. One that has never run has None."""
+
+    positions: Positions = {}
+    label_positions: Positions = msgspec.field(default_factory=dict, name="labels")
+    joiner: StageState | None = msgspec.field(default=None, name="late")
+    metrics: StageState | None = None
+    spark: StageState | None = None
+
+    def replace(self, **changes: Any) -> "Progress":
+        return msgspec.structs.replace(self, **changes)
+
+    def state(self) -> dict[str, Any]:
+        parts = zip(self.__struct_encode_fields__, msgspec.structs.astuple(self), strict=True)
+        return {key: part for key, part in parts if part is not None}
+
+
+class Checkpoint(NamedTuple):
+    learner: Learner
+    progress: Progress = Progress()
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Checkpoint":
+        """Takes over the arrays of `state`."""
+        return cls(Learner.from_state(state), msgspec.convert(state["progress"], Progress))
+
+    def state(self) -> dict[str, Any]:
+        """Its arrays are valid until the model next learns."""
+        return self.learner.state() | {"progress": self.progress.state()}
+
+    def merged(self, *others: "Checkpoint") -> "Checkpoint":
+        """A new one, as if it had seen the records of all. It starts without metrics."""
+        from stream_nb.labels.joiner import Joiner
+
+        learner, progress = merged(self.learner, *(o.learner for o in others)), self.progress
+        for other in others:
+            theirs = other.progress
+            same_id = _id_field(other.learner) == _id_field(learner)
+            progress = Progress(
+                merge_positions(progress.positions, theirs.positions),
+                merge_positions(progress.label_positions, theirs.label_positions),
+                Joiner.merge_states(progress.joiner, theirs.joiner, same_id),
+            )
+        return Checkpoint(learner, copy.deepcopy(progress))
+
+    def rolled_back_to(self, older: "Checkpoint") -> "Checkpoint":
+        """The older model and its metrics, with today's progress through the sources."""
+        return Checkpoint(older.learner, self.progress.replace(metrics=older.progress.metrics))
+
+
+def _id_field(learner: Learner) -> str:
+    return learner.settings.roles.get("id", "").casefold()

@@ -1,0 +1,205 @@
+import json
+import random
+
+import pytest
+
+from tests.cli import run
+from tests.labels.streams import FLAGS, Reference, event, jumble, label, write
+
+WAITING = ["--time", "at", "--label-wait", "25s", "--default-label", "ok"]
+
+
+def learn(tmp_path, records, *flags, name="in.jsonl", status=0):
+    source = write(tmp_path / name, records)
+    return run("learn", source, "--model", tmp_path / "m", *FLAGS, *flags, status=status)
+
+
+def classes(tmp_path):
+    return run("inspect", "--model", tmp_path / "m", "--json").json["classes"]
+
+
+def assert_predictions(path, reference):
+    lines = [json.loads(line) for line in path.read_text().splitlines()]
+    assert [line["id"] for line in lines] == [key for key, _ in reference.predictions]
+    for line, (_, expected) in zip(lines, reference.predictions, strict=True):
+        assert line["probabilities"] == pytest.approx(expected, abs=1e-12)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("waits", [False, True])
+def test_each_event_is_predicted_on_arrival_and_scored_when_its_label_comes(tmp_path, seed, waits):
+    records, out = jumble(seed), tmp_path / "out.jsonl"
+    reference = Reference(records, 25, "ok") if waits else Reference(records)
+    flags = WAITING if waits else ["--ignore", "at"]
+    source = write(tmp_path / "in.jsonl", records)
+    report = run("replay", source, *FLAGS, *flags, "--output", out, "--json").json
+    assert_predictions(out, reference)
+    assert report["records"] == len(reference.verdicts)
+    assert report["right"] == sum(reference.verdicts)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_stopping_anywhere_and_any_batching_change_nothing(tmp_path, seed):
+    records, rng, out = jumble(seed), random.Random(seed), tmp_path / "out.jsonl"
+    for stop in [*sorted(rng.sample(range(1, len(records)), 5)), len(records)]:
+        every = rng.choice([17, 50, 1000])
+        learn(tmp_path, records[:stop], *WAITING, "--output", out, "--snapshot-every", every)
+    assert_predictions(out, Reference(records, 25, "ok"))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_labels_from_their_own_source_act_as_if_they_were_in_the_stream(tmp_path, seed):
+    records, out = jumble(seed), tmp_path / "out.jsonl"
+    events = [record for record in records if "amount" in record]
+    labels = tmp_path / "labels.csv"
+    rows = [f"{r['id']};{r['y']};{r['at']};by phone" for r in records if "amount" not in r]
+    labels.write_text("\n".join(["ID;y;at;amount", *rows]))
+    learn(tmp_path, events, *WAITING, "--labels", labels, "--output", out)
+    reference = Reference(records, 25, "ok")
+    assert_predictions(out, reference)
+    assert sum(classes(tmp_path).values()) == len(reference.verdicts)
+    before = classes(tmp_path)
+    learn(tmp_path, events, "--labels", labels)
+    assert classes(tmp_path) == before
+
+
+def test_labels_may_come_in_a_later_run(tmp_path):
+    events = [event(key, amount=key) for key in range(5)]
+    assert "5 waiting" in learn(tmp_path, events).stderr
+    done = learn(tmp_path, [label(0, "a"), label("1", "b")], name="first.jsonl")
+    assert "Warning" not in done.stderr
+    more = write(tmp_path / "more.jsonl", [label(2, "b"), label(0, "b")])
+    result = learn(tmp_path, events, "--labels", more)
+    assert classes(tmp_path) == {"a": 1, "b": 2}
+    assert "2 waiting, 3 joined, 1 surplus labels" in result.stderr
+
+
+def test_the_prediction_that_is_scored_is_the_one_made_at_the_time(tmp_path):
+    known = [event(f"k{i}", shop="n", y="a") for i in range(2)]
+    turned = [event(f"t{i}", shop="n", y="b") for i in range(9)]
+    source = write(tmp_path / "in.jsonl", [*known, event("x", shop="n"), *turned])
+    before = run("replay", source, *FLAGS, "--json").json
+    source.write_text(source.read_text() + json.dumps(label("x", "a")))
+    after = run("replay", source, *FLAGS, "--json").json
+    assert (after["records"], after["right"]) == (before["records"] + 1, before["right"] + 1)
+
+
+def test_what_is_dropped_for_room_is_counted_and_never_labelled(tmp_path):
+    events = [event(key, at=key) for key in range(5)]
+    records = [*events, label(1, "bad", 6), label(4, "bad", 7), label("other", "bad", 99)]
+    result = learn(tmp_path, records, *WAITING, "--max-waiting", 3)
+    assert classes(tmp_path) == {"bad": 1, "ok": 2}
+    assert "2 dropped" in result.stderr
+    assert "--max-waiting" in result.stderr
+
+
+def test_an_event_whose_early_label_was_dropped_does_not_get_the_default(tmp_path):
+    labels = [label(key, "bad", 0) for key in range(3)]
+    learn(tmp_path, [*labels, event(0, 1), label(1, "bad", 99)], *WAITING, "--max-waiting", 2)
+    assert classes(tmp_path) == {}
+
+
+def test_an_event_that_is_itself_late_can_still_get_its_label(tmp_path):
+    records = [event("new", 1000), event("old", 10), event("older", 5)]
+    learn(tmp_path, [*records, label("old", "bad", 20), label("older", "bad", 50)], *WAITING)
+    assert classes(tmp_path) == {"bad": 1, "ok": 1}
+
+
+def test_a_time_in_the_future_ends_no_wait(tmp_path):
+    records = [event(1, 10), event(2, "2999-01-01"), event(3, 11), label(1, "bad", 12)]
+    assert "1 rejected" in learn(tmp_path, records, *WAITING).stderr
+    assert classes(tmp_path) == {"bad": 1}
+
+
+def test_the_wait_can_be_a_number_of_events(tmp_path):
+    records = [event(1), event(2), label(1, "bad"), event(3), event(4), label(2, "bad")]
+    learn(tmp_path, records, "--label-wait", 2, "--default-label", "ok")
+    assert classes(tmp_path) == {"bad": 1, "ok": 1}
+
+
+def test_an_event_keeps_its_weight_and_fields_that_only_it_has(tmp_path):
+    records = [event(key, y="a") for key in range(1100)]
+    learn(tmp_path, [*records, event("x", w=3, colour="red"), label("x", "b")], "--weight", "w")
+    summary = run("inspect", "--model", tmp_path / "m", "--json").json
+    assert summary["classes"] == {"a": 1100, "b": 3}
+    assert summary["fields"]["colour"]["kind"] == "categorical"
+
+
+def test_waiting_events_survive_the_reset_of_a_field(tmp_path):
+    events = [{"id": key, "p": 1.0 + key, "q": 100.0 * key} for key in range(4)]
+    model = ["--model", tmp_path / "m"]
+    run("learn", write(tmp_path / "e.jsonl", events), *model, "--label", "y", "--id", "id")
+    labels = write(tmp_path / "l.jsonl", [label(key, "ab"[key // 2]) for key in range(4)])
+    run("learn", labels, *model, "--reset-field", "p")
+    asked = write(tmp_path / "x.jsonl", [{"id": 1, "q": 50}, {"id": 2, "q": 250}])
+    assert [line["prediction"] for line in run("predict", asked, *model).lines] == ["a", "b"]
+
+
+def test_a_bad_label_is_kept_once_with_its_place(tmp_path):
+    labels = tmp_path / "labels.jsonl"
+    labels.write_text('{"id": 1, "y": "a"}\n{"y": "a"}\n{"id": 2, "y": "b"}\n{"id": 3, "y": "b"}\n')
+    for _ in range(2):
+        learn(tmp_path, [event(1), event(2)], "--labels", labels)
+    (kept,) = map(json.loads, (tmp_path / "m/rejected.jsonl").read_text().splitlines())
+    assert (kept["line"], kept["cause"]) == (2, "the label has no id")
+
+
+def test_labels_without_ids_stop_the_run_before_any_default_is_learned(tmp_path):
+    labels = write(tmp_path / "labels.jsonl", [{"key": 1, "y": "bad"}])
+    events = [event(key, at=100 * key) for key in range(5)]
+    assert "--id field" in learn(tmp_path, events, *WAITING, "--labels", labels, status=2).stderr
+    assert not list((tmp_path / "m").glob("*.snapshot"))
+
+
+def test_a_file_of_labels_that_is_not_in_order_of_time_is_refused(tmp_path):
+    events = [event(key, at=10 * key) for key in range(50)]
+    labels = write(tmp_path / "l.jsonl", [label(key, "bad", 10 * key) for key in (40, 2, 30)])
+    done = learn(tmp_path, events, *WAITING, "--labels", labels, status=1)
+    assert "line 2" in done.stderr
+    assert not list((tmp_path / "m").glob("*.snapshot"))
+
+
+def test_an_early_label_with_features_keeps_its_event_from_the_default(tmp_path):
+    records = [label(1, "bad", 0) | {"why": "call"}, event(1, 1), event(2, 2), event(3, 99)]
+    assert "--ignore" in learn(tmp_path, records, *WAITING).stderr
+    assert classes(tmp_path) == {"bad": 1, "ok": 1}
+
+
+def test_ids_that_never_match_are_pointed_out(tmp_path):
+    events = [event(f"t{key}", at=key) for key in range(50)]
+    labels = write(tmp_path / "l.jsonl", [label(f"T{key}", "bad", key) for key in range(20)])
+    assert "'T0', and an event 't0'" in learn(tmp_path, events, *WAITING, "--labels", labels).stderr
+
+
+def test_only_events_that_got_no_label_are_unlabelled(tmp_path):
+    source = write(tmp_path / "in.jsonl", [event(1), event(2), event(3), label(2, "a")])
+    report = run("replay", source, *FLAGS, "--json").json
+    assert (report["records"], report["unlabelled"]) == (1, 2)
+
+
+def test_an_early_label_of_one_class_too_many_does_not_stop_every_run(tmp_path, monkeypatch):
+    monkeypatch.setattr("stream_nb.learner.classes.MAX_CLASSES", 2)
+    learn(tmp_path, [event(0, y="a"), label(1, "b")], name="first.jsonl")
+    learn(tmp_path, [label(2, "c")], name="second.jsonl")
+    learn(tmp_path, [label(3, "B")], name="third.jsonl")
+    assert "1 unlearned" in learn(tmp_path, [event(1), event(2), event(3)]).stderr
+    assert classes(tmp_path) == {"a": 1, "b": 2}
+
+
+def test_crosscheck_follows_late_labels(tmp_path):
+    source = write(tmp_path / "in.jsonl", jumble(0, 100))
+    assert run("crosscheck", source, *FLAGS, *WAITING, "--json").json["ok"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "cure"),
+    [
+        (["--label-wait", "1h"], "--id"),
+        (["--id", "id", "--default-label", "ok"], "--label-wait"),
+        (["--id", "id", "--label-wait", "1h"], "--time"),
+        (["--id", "id", "--label-wait", "9", "--default-label", "z", "--classes", "a,b"], "'z'"),
+    ],
+)
+def test_settings_that_cannot_work_name_the_cure(tmp_path, flags, cure):
+    source = write(tmp_path / "in.jsonl", [event(1, y="a")])
+    assert cure in run("replay", source, "--label", "y", *flags, status=2).stderr

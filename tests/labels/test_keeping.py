@@ -1,0 +1,57 @@
+"""Events that wait outlast a merge and a run that fails."""
+
+import pytest
+
+from stream_nb import NaiveBayes
+from tests.cli import run
+from tests.labels.streams import FLAGS, event, label, write
+
+
+@pytest.fixture
+def learn(tmp_path):
+    def learn(name, records, *flags):
+        source = write(tmp_path / "in.jsonl", records)
+        return run("learn", source, *FLAGS, "--label-wait", 100, "--model", tmp_path / name, *flags)
+
+    return learn
+
+
+def test_the_first_part_of_a_merge_keeps_its_waiting_events(learn, tmp_path):
+    a, b = tmp_path / "a", tmp_path / "b"
+    learn("a", [event("1", amount=5.0), label("2", "fraud")])
+    learn("b", [event("3", y="ok", extra=1.0)])
+    run("merge", a, b, "--model", a)
+    learn("a", [label("1", "fraud"), event("2", amount=7.0)])
+    summary = NaiveBayes.load(a).inspect()
+    assert summary["classes"] == {"ok": 1, "fraud": 2}
+    assert summary["fields"]["amount"]["classes"]["fraud"]["mean"] == 6
+
+
+def test_a_merge_knows_the_labels_and_ids_that_its_parts_have_had(learn, tmp_path):
+    labels = [write(tmp_path / f"{key}.jsonl", [label(key, "ok")]) for key in "ab"]
+    for key, source in zip("ab", labels, strict=True):
+        learn(key, [event(key)], "--labels", source)
+    run("merge", tmp_path / "a", tmp_path / "b", "--model", tmp_path / "all")
+    for key, source in zip("ab", labels, strict=True):
+        said = learn("all", [event(key, amount=2.0)], "--labels", source).stderr
+        assert f"Skipping the first 1 records of {source}" in said
+    assert "2 repeated events" in said
+
+
+@pytest.mark.parametrize("waiting", [event("2"), label("2", "ok")])
+def test_a_merge_drops_what_waits_in_another_part_only_if_told_to(learn, tmp_path, waiting):
+    learn("a", [event("1", y="ok")])
+    learn("b", [event("3", y="ok"), waiting])
+    command = "merge", tmp_path / "a", tmp_path / "b", "--model", tmp_path / "all"
+    assert "Name that one first" in run(*command, status=2).stderr
+    assert not (tmp_path / "all").exists()
+    run(*command, "--drop-waiting")
+    assert NaiveBayes.load(tmp_path / "all").records == 2
+
+
+def test_a_run_that_fails_before_any_label_keeps_its_events(learn, tmp_path):
+    events = write(tmp_path / "events.jsonl", [event("1"), event("2")]).read_text()
+    flags = *FLAGS, "--label-wait", "1h", "--strict", "--model", tmp_path / "a"
+    run("learn", *flags, stdin=events + "{broken\n", status=1)
+    learn("a", [label("1", "ok"), label("2", "fraud")])
+    assert NaiveBayes.load(tmp_path / "a").records == 2
