@@ -1,5 +1,6 @@
 """What the metrics cost, and what comparing settings in one pass saves."""
 
+import dataclasses
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -43,18 +44,20 @@ def _replay(path: Path, *options: str) -> float:
 
 def _score(path: Path, with_metrics: bool) -> None:
     """In this process, since the command cannot turn its metrics off."""
-    from stream_nb.cli.jobs import new_job
-    from stream_nb.cli.options import Input
+    from stream_nb.connectors.endpoints import Endpoints
     from stream_nb.evaluation.metrics import Metrics
+    from stream_nb.pipeline.build import RunConfig, Task, build_pipeline
     from stream_nb.pipeline.learning import new_learner
+    from stream_nb.pipeline.scoring import TestThenTrain
 
-    learner = new_learner({"label": data.LABEL})
-    job = new_job([str(path)], lambda: learner, Input())
-    job.observers.append(lambda _parcel, _outcome: None)  # has each record scored in any case
-    job.metrics = Metrics(live=False) if with_metrics else None
-    job.run()
-    if job.metrics:
-        job.metrics.report(learner.classes.names)
+    learner, metrics = new_learner({"label": data.LABEL}), Metrics(live=False)
+    pipeline = build_pipeline(RunConfig(Endpoints([str(path)])), Task(lambda: learner))
+    scorer = TestThenTrain(metrics if with_metrics else None)
+    with dataclasses.replace(pipeline, scorer=scorer).running() as steps:
+        for _ in steps:
+            pass
+    if with_metrics:
+        metrics.report(learner.classes.names)
 
 
 CASES = {"metrics": metrics, "compare": compare}

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from stream_nb.cli import evaluating, managing, replaying, serving, streaming, terminal
+from stream_nb.cli import crosscheck, init, learn, manage, predict, replay, serve, terminal
 from stream_nb.cli.groups import with_groups
 from stream_nb.errors import SettingsError, StreamNBError
 
@@ -21,16 +21,16 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for command in (
-    streaming.learn,
-    streaming.predict,
-    serving.serve,
-    replaying.replay,
-    evaluating.crosscheck,
-    managing.inspect,
-    evaluating.init,
-    managing.merge,
-    managing.snapshots,
-    managing.rollback,
+    learn.learn,
+    predict.predict,
+    serve.serve,
+    replay.replay,
+    crosscheck.crosscheck,
+    manage.inspect,
+    init.init,
+    manage.merge,
+    manage.snapshots,
+    manage.rollback,
 ):
     app.command()(with_groups(command))
 

@@ -1,16 +1,23 @@
 """The options for Kafka sources and outputs."""
 
+import logging
 import re
 import time
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 from typer import Option
 
 from stream_nb.cli.groups import Group
+from stream_nb.connectors.kafka.address import Address, is_kafka
 from stream_nb.connectors.kafka.options import EARLIEST, LATEST, KafkaOptions
 from stream_nb.connectors.kafka.properties import gather
 from stream_nb.errors import RecordError, SettingsError
+
+log = logging.getLogger(__name__)
+
+_FOR_TOPICS = ("start", "end", "unwrap", "label_from")
 
 
 def _text(metavar: str, help_text: str, *names: str) -> Any:
@@ -47,7 +54,37 @@ class Kafka(Group):
         if end == EARLIEST or (end != LATEST and (start == LATEST or start >= end)):
             raise SettingsError("--end must be later than --start.")
         unwrap = tuple(self.unwrap.split(".")) if self.unwrap else ()
-        return KafkaOptions(properties, start, end, unwrap, self.label_from)
+        return KafkaOptions(properties, start, end, unwrap, self.label_from, self.accept_gap)
+
+    def for_run(
+        self, sources: list[str], targets: Iterable[str | None], learning: bool, learner: str | None
+    ) -> KafkaOptions:
+        """With the consumer group. Only a predictor and a named `learner` have one."""
+        inputs = [Address.parse(name) for name in sources if is_kafka(name)]
+        outputs = [Address.parse(name) for name in targets if name and is_kafka(name)]
+        for_topics = _FOR_TOPICS if learning else (*_FOR_TOPICS, "group")
+        for name in () if inputs else filter(lambda name: getattr(self, name), for_topics):
+            log.warning("--%s has no effect, since no source is a topic.", name.replace("_", "-"))
+        if not (inputs or outputs):
+            return KafkaOptions()
+        if learner is not None:
+            group = self.group or _default_group("learn", inputs, outputs, learner)
+            return replace(self.options(), group=group)
+        # A predictor that writes to a topic always has a group, so that it never answers twice.
+        if not learning and inputs and (self.group or outputs):
+            if len(sources) > 1:
+                raise SettingsError(
+                    "A group reads topics at one set of brokers, and nothing besides."
+                )
+            group = self.group or _default_group("predict", inputs, outputs, "")
+            return replace(self.options(), group=group, is_member=True)
+        return self.options()
+
+
+def _default_group(command: str, inputs: list[Address], outputs: list[Address], model: str) -> str:
+    """The same after every restart, and different for every other pair of input and output."""
+    source = "+".join(inputs[0].topics) if inputs else model
+    return f"stream-nb.{command}.{source}.{outputs[0].topics[0] if outputs else model}"
 
 
 def _moment(text: str | None, flag: str) -> int:

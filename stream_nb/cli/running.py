@@ -1,4 +1,4 @@
-"""Runs a job at a terminal: signals, the progress line and the summary."""
+"""Runs a pipeline at a terminal: signals, the progress line and the summary."""
 
 import contextlib
 import ctypes
@@ -8,46 +8,48 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
+from stream_nb.batches import TypedBatch
 from stream_nb.cli import terminal
-from stream_nb.cli.jobs import outputs_of
-from stream_nb.cli.options import Input
-from stream_nb.evaluation.metrics import Metrics
+from stream_nb.connectors.endpoints import STDIN
+from stream_nb.connectors.output import STDOUT
 from stream_nb.learner.learner import Learner
 from stream_nb.native.arrays import NONE
-from stream_nb.pipeline.job import Job
+from stream_nb.pipeline.build import RunConfig
+from stream_nb.pipeline.pipeline import Pipeline
 from stream_nb.records.values import shown
 
 log = logging.getLogger(__name__)
 
 
-def run_afresh(job: Job, given: Input, metrics: Metrics | None = None) -> None:
-    """Run a job that continues no earlier one."""
-    for output in outputs_of(job):
-        output.claim(given.overwrite)
-    run(job, metrics)
-
-
-def run(job: Job, metrics: Metrics | None = None) -> None:
-    job.metrics = metrics or job.metrics
-    to_screen = any(output.path is None for output in outputs_of(job)) and sys.stdout.isatty()
-    from_keyboard = job.from_stdin and sys.stdin.isatty()
-    if not job.learning:
-        _point_out_idle_costs(job.model())
+def run(
+    pipeline: Pipeline,
+    config: RunConfig,
+    on_step: Callable[[TypedBatch | None], None] | None = None,
+) -> None:
+    """To its end, or until a signal stops it."""
+    endpoints, typing = config.endpoints, pipeline.typing
+    to_screen = STDOUT in endpoints.targets and sys.stdout.isatty()
+    from_keyboard = STDIN in endpoints.inputs and sys.stdin.isatty()
+    if not typing.learning:
+        _warn_of_unused_costs(typing.model())
     _keep_freed_memory()
     gc.freeze()  # else each collection walks all that numba has loaded
     with (
-        stopping_on_signals(job.reading.stop),
+        stopping_on_signals(config.stop),
         terminal.progress(not (to_screen or from_keyboard)) as show,
+        pipeline.running() as steps,
     ):
-        job.each_tick.append(lambda: show(job.tally.progress, lambda: _status(job, job.metrics)))
-        job.run()
-    if job.learning:  # its classes were not known at the start
-        _point_out_idle_costs(job.model())
+        for batch in steps:
+            if on_step:
+                on_step(batch)
+            show(pipeline.tally.progress, lambda: _status(pipeline))
+    if typing.learning:  # its classes were not known at the start
+        _warn_of_unused_costs(typing.model())
 
 
-def _point_out_idle_costs(learner: Learner) -> None:
+def _warn_of_unused_costs(learner: Learner) -> None:
     costs, classes = learner.settings.costs, learner.classes
     named = dict.fromkeys(name for actual, row in costs.items() for name in (actual, *row))
     if unknown := [name for name in named if classes.find(name) == NONE]:
@@ -66,11 +68,11 @@ def _keep_freed_memory() -> None:
         libc.mallopt(arena_max, 1)  # a thread's own arena is unmapped regardless
 
 
-def summary(job: Job) -> str:
-    tally, late = job.tally, _late_labels(job)
+def summary(pipeline: Pipeline) -> str:
+    tally, late = pipeline.tally, _late_labels(pipeline)
     counts = {
-        "unlabelled": tally.unlabelled if job.learning and not late else 0,
-        "rejected": tally.rejected,
+        "unlabelled": pipeline.unlabelled if pipeline.typing.learning and not late else 0,
+        "rejected": pipeline.rejections.count,
         "tombstones skipped": tally.skipped,
     }
     others = "".join(f", {n:,} {name}" for name, n in counts.items() if n or name == "rejected")
@@ -78,26 +80,27 @@ def summary(job: Job) -> str:
     return f"{read} Late labels so far: {late}." if late else read
 
 
-def _late_labels(job: Job) -> str:
-    counts = job.joiner.counts if job.joiner and not job.joiner.delay else {}
+def _late_labels(pipeline: Pipeline) -> str:
+    joiner = pipeline.joiner
+    counts = joiner.counts if joiner and not joiner.delay else {}
     return ", ".join(f"{n:,} {name.replace('_', ' ')}" for name, n in counts.items() if n)
 
 
-def _status(job: Job, metrics: Metrics | None) -> str:
-    tally = job.tally
+def _status(pipeline: Pipeline) -> str:
+    tally, metrics = pipeline.tally, pipeline.scorer.metrics
     parts = [f"{tally.read:,} records", f"{tally.read / tally.seconds:,.0f}/s"]
     if metrics and (accuracy := metrics.accuracy) is not None:
         parts.append(f"accuracy {accuracy:.1%}")
-    if tally.rejected:
-        parts.append(f"{tally.rejected:,} rejected")
-    if job.checkpoints and job.checkpoints.latest:
-        parts.append(f"snapshot {job.checkpoints.latest.number}")
+    if rejected := pipeline.rejections.count:
+        parts.append(f"{rejected:,} rejected")
+    if snapshot := pipeline.committer.latest:
+        parts.append(f"snapshot {snapshot.number}")
     return "  ".join(parts)
 
 
 @contextlib.contextmanager
 def stopping_on_signals(stop: threading.Event) -> Iterator[None]:
-    """The first signal lets the run finish what it has read. A later one ends it at once."""
+    """The first signal asks the run to stop and save. A later one ends it at once."""
     times: list[float] = []
 
     def on_signal(number: int, _frame: object) -> None:

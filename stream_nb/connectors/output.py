@@ -1,7 +1,9 @@
 """Where lines of output go: standard output, or a file that a later run can cut back and go on."""
 
 import contextlib
+import glob
 import os
+import stat
 import sys
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -28,6 +30,7 @@ class Output:
     def __init__(self, target: str | Path) -> None:
         self.path = None if target == STDOUT else Path(target).expanduser().absolute()
         self._file: BinaryIO | None = None if self.path else sys.stdout.buffer
+        self._length = 0  # that the open file has, unless another program cuts it
         if self.path and self.path.suffix.lower() in _NOT_TEXT:
             raise SettingsError(
                 f"{target}: output is plain text, never {self.path.suffix}. "
@@ -37,6 +40,38 @@ class Output:
     @property
     def size(self) -> int:
         return self.path.stat().st_size if self.path and self.path.is_file() else 0
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self._length if self._file else self.size)
+
+    @property
+    def was_rotated(self) -> bool:
+        """Whether the file that is being written has been renamed, removed or truncated."""
+        if not (self.path and self._file):
+            return False
+        written = os.fstat(self._file.fileno())
+        if not stat.S_ISREG(written.st_mode):
+            return False
+        try:
+            return written.st_size < self._length or not os.path.samestat(written, self.path.stat())
+        except FileNotFoundError:
+            return True
+
+    def reopen(self) -> None:
+        """Go on in the file that now has this name."""
+        if self._file:
+            os.fsync(self._file.fileno())
+        self.close()
+        self.write(b"")
+
+    def rotated_file(self, mark: Mark) -> "Output | None":
+        """The newest file beside this one, and named like it, that the mark was made on."""
+        assert self.path
+        named = self.path.parent.glob(f"{glob.escape(self.path.stem)}*")
+        plain = [path for path in named if path.is_file() and path.suffix.lower() not in _NOT_TEXT]
+        newest_first = sorted(plain, key=lambda path: -path.stat().st_mtime)
+        return next((file for file in map(Output, newest_first) if file.continues(mark)), None)
 
     def claim(self, overwrite: bool) -> None:
         """Start on an empty file."""
@@ -49,6 +84,8 @@ class Output:
         try:
             if self._file is None:
                 self._file = Path(self.path or "").open("ab")  # noqa: SIM115 - see `close`
+                self._length = self.size
+            self._length += len(data)
             self._file.write(data)
             self._file.flush()
         except BrokenPipeError:
@@ -74,6 +111,7 @@ class Output:
     def cut(self, size: int) -> None:
         if self.path and self.size > size:
             os.truncate(self.path, size)
+            self._length = size
 
     def end_line(self) -> None:
         """Keep a line that a crash cut short apart from the next."""
@@ -84,6 +122,7 @@ class Output:
         if self.path and self._file:
             with contextlib.suppress(OSError):  # `write` has reported it
                 self._file.close()
+            self._file = None
 
     def _mark_at(self, size: int) -> Mark:
         return Mark(size, xxhash.xxh3_64_hexdigest(self._before(size)))

@@ -1,39 +1,33 @@
-"""What every source hands to the pipeline."""
+"""The protocol of sources, and the batches that they deliver."""
 
 import enum
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
-from stream_nb.connectors.kafka.options import KafkaOptions
 from stream_nb.formats.format import Options
+from stream_nb.native.arrays import Array
+from stream_nb.records.batch import TypedRows
 from stream_nb.records.table import Table
 
-if TYPE_CHECKING:
-    from stream_nb.connectors.kafka.client import Assignment, Message
-
-# How far each source has been read, by a key of the source's choosing. It is plain data.
+# How far each source has been read: plain data, under keys that each source chooses.
 Positions = dict[str, Any]
 
 FIRST_ROWS = 1000  # a source begins with a small table, and goes on with large ones
 MAX_ROWS = 1 << 16
 
 
-@dataclass
+@dataclass(frozen=True)
 class SourceConfig:
-    """How a run reads its sources."""
+    """What a run tells each of its sources."""
 
     options: Options = field(default_factory=Options)
-    positions: Positions | None = None  # None if the run neither resumes nor can be resumed
-    again: bool = False
-    follow: bool = False
-    until_end: bool = False
-    accept_gap: bool = False
+    positions: Positions | None = None  # where to resume; None if the run keeps no snapshots
+    again: bool = False  # start over, whatever the positions say
+    until_end: bool = False  # a source that has no end stops at what it holds now
     stop: threading.Event = field(default_factory=threading.Event)
-    answered: Positions = field(default_factory=dict)  # in files, for a topic, by earlier runs
-    lags: dict[str, int] = field(default_factory=dict)  # messages that wait, as topics report them
-    kafka: KafkaOptions = field(default_factory=KafkaOptions)
+    answered: Positions = field(default_factory=dict)  # what a sink has from earlier runs
 
 
 @dataclass
@@ -44,17 +38,35 @@ class Origin:
     is_new: bool = True  # no earlier run has read from it
     rewindable: bool = True  # after a crash it can be read again from a position
     skipped: int = 0  # messages that hold no record
-    answered: int = 0  # its first records, whose answers an earlier run has sent to a topic
+    answered: int = 0  # its first records, whose predictions a sink has from an earlier run
+    interactive: bool = False  # a sender waits for each batch, and has been told of any mistake
+
+    @property
+    def must_finish(self) -> bool:
+        """Whether a run that is told to stop still works through what it has read."""
+        return self.interactive or not self.rewindable
 
 
 class SourceBatch(NamedTuple):
+    """Records that are decoded but not yet typed. With none, it only moves the positions."""
+
     origin: Origin
     table: Table
     ids: Sequence[Any]  # each record's position in its source, as output shows it
     positions: Callable[[int], Positions]  # those that change once so many rows are done with
     progress: float | None = None  # the share of the source that is read, if that is known
-    messages: "Sequence[Message] | None" = None  # those of a topic, one for each row
-    share: "Assignment | None" = None  # of a consumer group, under which they were read
+    timestamps: Callable[[], Array] | None = None  # seconds, if the source stamps its records
+    payloads: Callable[[int], bytes] | None = None  # each record, if the table has it converted
+    typed: Sequence[TypedRows] = ()  # if the source had to type the records to accept them
+
+    def original(self, row: int) -> bytes:
+        """A record as it came, to be kept if it is refused."""
+        return self.payloads(row) if self.payloads else self.table.original(row)
+
+    def place(self, row: int) -> str:
+        """Where a record is, for a message."""
+        line = self.table.line(row)
+        return f"{self.origin.name}, " + (f"line {line}" if line else f"record {self.ids[row]}")
 
 
 class Pause(enum.Enum):
@@ -70,10 +82,28 @@ class StoppedError(Exception):
 
 
 class Source(Protocol):
-    """Where records come from."""
+    """Where records come from. A subclass needs only `read`."""
 
     def read(self, config: SourceConfig) -> SourceStream:
-        """Runs in the pipeline's reading thread, and returns soon after `config.stop` is set."""
+        """Deliver what has arrived, without waiting for a batch to fill.
+
+        It runs in the reading thread, yields `Pause.IDLE` every 50 ms while it is caught up, and
+        returns soon after `config.stop` is set.
+        """
+
+    def close(self) -> None:
+        """Called after the last commit of the run, however that ended."""
+        return
+
+    @property
+    def lag(self) -> int | None:
+        """How many records wait to be read, if that is known."""
+        return None
+
+    @property
+    def start_moves(self) -> bool:
+        """Whether a second run without positions would start at another record."""
+        return False
 
 
 def numbering(before: int, size: int) -> range:

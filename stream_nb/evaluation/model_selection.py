@@ -46,8 +46,8 @@ class Candidate:
     changes: dict[str, Any] | None  # to the settings; None if the model is not ours
     _typed_by: Schema | None = field(default=None, init=False)
 
-    def take(self, batch: TypedRows) -> Iterator[Predictions]:
-        """Test and train on a batch that was typed for another entrant."""
+    def score_and_learn(self, batch: TypedRows) -> Iterator[Predictions]:
+        """Test and train on a batch that was typed for another candidate."""
         schema, theirs = self.learner.schema, batch.schema
         if theirs is not self._typed_by:
             schema = Schema(schema.settings, theirs.fields, theirs.reasons, theirs.settled)
@@ -87,7 +87,7 @@ def variants(specs: Iterable[str]) -> dict[str, dict[str, Any]]:
 
 
 def ranked(
-    entrants: Sequence[Candidate], figure: str, positive: str | None
+    candidates: Sequence[Candidate], figure: str, positive: str | None
 ) -> list[tuple[Candidate, dict[str, Any]]]:
     """With their reports, best first. Log loss breaks a tie, and then the order given."""
     sign = 1 if figure in _LOWER_IS_BETTER else -1
@@ -96,7 +96,7 @@ def ranked(
         value = report[figure]
         return math.inf if value is None else sign * value, report["log_loss"] or 0.0
 
-    reports = [(entrant, entrant.report(positive)) for entrant in entrants]
+    reports = [(candidate, candidate.report(positive)) for candidate in candidates]
     return sorted(reports, key=lambda pair: rank(pair[1]))
 
 

@@ -1,16 +1,16 @@
 """When the labels of a replay come, which are in fact there from the start."""
 
 import math
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_nb.connectors.source import Pause
+from stream_nb.batches import TypedBatch, TypedStream
 from stream_nb.errors import RecordError
 from stream_nb.labels.arrivals import Arrivals
 from stream_nb.native.arrays import NONE, Array
-from stream_nb.pipeline.intake import TypedBatch
 from stream_nb.records import values
 from stream_nb.records.dates import check_times
 from stream_nb.records.inference import SAMPLE
@@ -23,46 +23,47 @@ class Delay(NamedTuple):
     span: Span = Span()
     field: str | None = None
 
-    def with_times(self, items: Iterator[TypedBatch | Pause]) -> Iterator[TypedBatch | Pause]:
-        """Reads the times that the model does not. A record with a wrong one is refused."""
+    @classmethod
+    def parse(cls, text: str) -> "Delay | None":
+        """From `--delay`."""
+        if (text := text.strip()) in ("", "0"):
+            return None
+        return cls(Span.parse(text, "--delay")) if re.match(r"[-\d.]", text) else cls(field=text)
+
+    def with_times(self, items: TypedStream) -> TypedStream:
+        """The stage that reads the times which the model does not, and refuses wrong ones."""
         arrivals, sampled = Arrivals(), bool(self.span.records)
         for item in items:
-            if not sampled and isinstance(item, TypedBatch) and item.delivery.table.size:
+            if not sampled and isinstance(item, TypedBatch) and item.source.table.size:
                 sampled = True
                 for name in filter(
-                    None, (item.batch.schema.settings.roles.get("time"), self.field)
+                    None, (item.typed.schema.settings.roles.get("time"), self.field)
                 ):
-                    check_times(name, item.delivery.table.values(name)[:SAMPLE])
+                    check_times(name, item.source.table.values(name)[:SAMPLE])
             yield self._checked(item, arrivals) if isinstance(item, TypedBatch) else item
 
-    def dues(self, parcel: TypedBatch, times: Array, arrivals: Arrivals) -> Array:
+    def dues(self, batch: TypedBatch, times: Array, arrivals: Arrivals) -> Array:
         """When each label comes: a time, or a number of events from its own."""
         if self.field:
-            return self._in_field(parcel, arrivals, self.field)[0]
+            return self._in_field(batch, arrivals, self.field)[0]
         seconds = self.span.seconds
         return times + seconds if seconds else np.full(len(times), self.span.records)
 
-    def _checked(self, parcel: TypedBatch, arrivals: Arrivals) -> TypedBatch:
-        batch, settings = parcel.batch, parcel.batch.schema.settings
-        errors = self._in_field(parcel, arrivals, self.field)[1] if self.field else {}
+    def _checked(self, batch: TypedBatch, arrivals: Arrivals) -> TypedBatch:
+        typed, settings = batch.typed, batch.typed.schema.settings
+        errors = self._in_field(batch, arrivals, self.field)[1] if self.field else {}
         if settings.time and not (settings.timed or self.span.records):
-            given = arrivals.field(parcel, settings.roles["time"])
-            batch.rows.steps["time"], more = _seconds(given, batch.schema.read_time)
+            given = arrivals.field(batch, settings.roles["time"])
+            typed.rows.steps["time"], more = _seconds(given, typed.schema.read_time)
             errors |= more
-        if not errors:
-            return parcel
-        kept = np.delete(np.arange(len(batch.accepted)), list(errors))
-        rejected = batch.rejected + [(int(batch.accepted[row]), errors[row]) for row in errors]
-        rejected.sort(key=lambda refusal: refusal[0])
-        rest = batch._replace(rows=batch.rows.take(kept), accepted=batch.accepted[kept])
-        return parcel._replace(batch=rest._replace(rejected=rejected))
+        return batch.refusing(errors)
 
     @staticmethod
     def _in_field(
-        parcel: TypedBatch, arrivals: Arrivals, name: str
+        batch: TypedBatch, arrivals: Arrivals, name: str
     ) -> tuple[Array, dict[int, RecordError]]:
-        dues, errors = _seconds(arrivals.field(parcel, name), values.to_seconds)
-        labels = parcel.batch.rows.steps["label"]
+        dues, errors = _seconds(arrivals.field(batch, name), values.to_seconds)
+        labels = batch.typed.rows.steps["label"]
         return dues, {
             row: RecordError(f"field {name!r}: {error}")
             for row, error in errors.items()

@@ -11,7 +11,7 @@ from stream_nb.native.decorators import kernel
 from stream_nb.records.batch import blank_rows, spans_of
 from stream_nb.records.schema import Schema
 
-_SLACK = 1 << 24  # bytes that may lie unused before the shelf is tidied
+_SLACK = 1 << 24  # bytes that may lie unused before the store is tidied
 
 # Each column's empty form, and the value that stands for a missing one.
 _COLUMNS: dict[str, tuple[Array, float]] = {

@@ -1,7 +1,5 @@
 """Labels from a source of their own, handed out in step with the events."""
 
-import contextlib
-import dataclasses
 import math
 import threading
 import time
@@ -12,17 +10,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import msgspec
 import numpy as np
 
-from stream_nb.connectors.ahead import read_ahead
-from stream_nb.connectors.source import Pause, Positions, SourceBatch, SourceConfig, SourceStream
-from stream_nb.errors import RecordError, SettingsError, StreamNBError
-from stream_nb.formats.format import Options
+from stream_nb.batches import TypedBatch, TypedStream
+from stream_nb.connectors.source import Pause, Positions, SourceStream
+from stream_nb.errors import RecordError, StreamNBError
 from stream_nb.labels.arrivals import Arrivals, labels_of, times_of
 from stream_nb.learner.learner import Learner
 from stream_nb.native.arrays import Array
-from stream_nb.pipeline.intake import TypedBatch
-from stream_nb.pipeline.mistakes import SchemaCheck
-from stream_nb.pipeline.probation import TRIAL
-from stream_nb.pipeline.rejections import place_of
 from stream_nb.records.encoder import Encoder
 from stream_nb.records.schema import Schema
 from stream_nb.records.table import Table
@@ -35,6 +28,8 @@ _STRAGGLERS = 0.05  # the share of a file's labels that may be a whole wait out 
 _SILENCE = 3.0  # seconds after which a pipe is taken to have no more labels from the past
 _GRACE = 10.0  # seconds that a stopping run waits for the labels of the events that it has read
 
+LabelStream = Iterator[TypedBatch | float | None]
+
 
 class Label(NamedTuple):
     row: int
@@ -44,54 +39,51 @@ class Label(NamedTuple):
 
 
 class LabelFeed:
-    """Reads only the id, label and time of each record. Its format is its own.
+    """Reads only the id, label and time of each record.
 
     In a `backfill` the events are all there already, so a pipe that pauses is slow and not idle.
     """
 
-    def __init__(
-        self,
-        source: Callable[[SourceConfig], SourceStream],
-        from_pipe: bool = False,
-        backfill: bool = False,
-    ) -> None:
-        self._source = source
+    def __init__(self, learner: Learner, from_pipe: bool, backfill: bool, followed: bool) -> None:
+        self.schema = Schema(msgspec.structs.replace(learner.settings, fields={}, weight=None))
+        self.from_pipe, self._followed = from_pipe, followed
+        self._learner, self._wait = learner, learner.settings.wait.seconds
         self.is_live_pipe, self._is_slow_pipe = from_pipe and not backfill, from_pipe and backfill
         self.ended = False
-        self.parcel: TypedBatch | None = None  # that the next labels come from
+        self.batch: TypedBatch | None = None  # that the next labels come from
         self.done = 0  # records that are taken or refused
         self._positions: Positions = {}
         self._labels: deque[Label] = deque()
         self._refused: deque[tuple[int, RecordError]] = deque()
         self._row, self._idle_at = 0, -math.inf
         self._heard_at = math.inf  # the start of the present silence
-        self._refusals = self._loaded = self._stragglers = 0
+        self._loaded = self._stragglers = 0
         self._latest = -math.inf  # of the labels' times
 
-    @contextlib.contextmanager
-    def open(
-        self, learner: Learner, reading: SourceConfig, refuse: Callable[[TypedBatch], None]
-    ) -> Iterator[None]:
-        settings = msgspec.structs.replace(learner.settings, fields={}, weight=None)
-        schema, resumes = Schema(settings), reading.positions is not None
-        expected = frozenset(name.casefold() for name in settings.roles.values())
-        options = Options()._replace(label=settings.label, expected=expected)
-        positions = dict(self._positions) if resumes else None
-        # Events read before a signal still need their labels, but a pipe's writer may be dead.
-        stop = reading.stop if self.is_live_pipe or self._is_slow_pipe else threading.Event()
-        own = dataclasses.replace(reading, options=options, positions=positions, stop=stop)
-        watched = SchemaCheck(schema, (), learning=False, needs_label=True).over(self._source(own))
-        self._refuse, self._reading, self._wait = refuse, reading, settings.wait.seconds
-        self._stream = read_ahead(_parcels(watched, learner, schema), stop)
-        try:
-            yield
-        finally:
-            self._stream.close()  # type: ignore[attr-defined]
+    def typed(self, source: SourceStream) -> TypedStream:
+        """The typing stage of the labels, which refuses one that has no id."""
+        for item in source:
+            if isinstance(item, Pause):
+                yield item
+                continue
+            for typed in Encoder(_Narrowed(item.table, self.schema), self.schema, True).batches():
+                batch = TypedBatch(self._learner, item, typed)
+                pairs = enumerate(zip(Arrivals().keys(batch), labels_of(batch), strict=True))
+                without_id = [
+                    row for row, (key, label) in pairs if key is None and label is not None
+                ]
+                yield batch.refusing(dict.fromkeys(without_id, RecordError("the label has no id")))
+
+    def start(
+        self, stream: LabelStream, stop: threading.Event, refuse: Callable[[TypedBatch], None]
+    ) -> None:
+        """`stream` is `with_pause_times` of the typed labels, with None while it has nothing."""
+        self._stream, self._stop, self._refuse = stream, stop, refuse
 
     def peek(self, event_time: float | None = None) -> Label | None:
         """The next label. Waits for a source that is behind, but not for one that is idle."""
         patient = event_time is not None and self._is_slow_pipe
-        stop, since = self._reading.stop, math.inf
+        stop, since = self._stop, math.inf
         while not self._labels and not self.ended:
             now = time.monotonic()
             if now - self._idle_at < _FRESH and not (patient or self._may_have_more(event_time)):
@@ -112,7 +104,7 @@ class LabelFeed:
         return label
 
     def state(self) -> dict[str, Any]:
-        reached = self.parcel.delivery.positions(self._row) if self.parcel else {}
+        reached = self.batch.source.positions(self._row) if self.batch else {}
         return {key: at for key, at in (self._positions | reached).items() if at}
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -123,7 +115,7 @@ class LabelFeed:
         if not self.is_live_pipe:
             return False
         past = event_time is not None and 0 < self._wait < time.time() - event_time
-        return self._reading.stop.is_set() or (past and self._idle_at - self._heard_at < _SILENCE)
+        return self._stop.is_set() or (past and self._idle_at - self._heard_at < _SILENCE)
 
     def _read(self) -> None:
         item = next(self._stream, Pause.END)
@@ -133,33 +125,26 @@ class LabelFeed:
         elif isinstance(item, float):
             self._idle_at, self._heard_at = item, min(self._heard_at, item)
         self.ended = item is Pause.END
-        if self._refusals > (min(self.done, TRIAL) if self.ended else TRIAL) / 2:
-            raise SettingsError(
-                "Most of the first labels were refused, so a setting is probably wrong. Each "
-                "record of --labels needs the --id field and the --label field."
-            )
 
-    def _load(self, parcel: TypedBatch) -> None:
-        if self.parcel and self.parcel.delivery.origin is not parcel.delivery.origin:
-            self._positions |= self.parcel.delivery.positions(self._row)
-        self.parcel, self._row, refused = parcel, parcel.batch.start, list(parcel.batch.rejected)
-        rows, times = parcel.batch.accepted.tolist(), times_of(parcel).tolist()
-        for row, key, label, when in zip(
-            rows, Arrivals().keys(parcel), labels_of(parcel), times, strict=True
-        ):
-            if label is not None and key is None:
-                refused.append((row, RecordError("the label has no id")))
-            elif label is not None and key is not None:
-                self._labels.append(Label(row, key, label, when))
-        self._refusals += sum(self.done + row - self._row < TRIAL for row, _ in refused)
-        self._refused = deque(sorted(refused, key=lambda refusal: refusal[0]))
-        self._check_order(parcel)
+    def _load(self, batch: TypedBatch) -> None:
+        if self.batch and self.batch.source.origin is not batch.source.origin:
+            self._positions |= self.batch.source.positions(self._row)
+        self.batch, self._row = batch, batch.typed.start
+        rows, times = batch.typed.accepted.tolist(), times_of(batch).tolist()
+        labels = zip(rows, Arrivals().keys(batch), labels_of(batch), times, strict=True)
+        self._labels += (
+            Label(row, key, label, when)
+            for row, key, label, when in labels
+            if key and label is not None
+        )
+        self._refused = deque(batch.typed.rejected)
+        self._check_order(batch)
         self._pass_to_next()
 
-    def _check_order(self, parcel: TypedBatch) -> None:
+    def _check_order(self, batch: TypedBatch) -> None:
         """A label is taken when the events reach its time, and holds up all that are behind it."""
-        delivery, straggler = parcel.delivery, None
-        live = self.is_live_pipe or self._reading.follow or delivery.messages is not None
+        source, straggler = batch.source, None
+        live = self.is_live_pipe or self._followed or source.timestamps is not None
         if live or not self._wait:
             return
         for label in self._labels:
@@ -169,30 +154,25 @@ class LabelFeed:
         self._loaded += len(self._labels)
         if straggler and self._stragglers > _STRAGGLERS * self._loaded:
             raise StreamNBError(
-                f"The labels are not in order of time ({place_of(delivery, straggler.row)} goes "
+                f"The labels are not in order of time ({source.place(straggler.row)} goes "
                 "back more than the whole wait), so many would come too late. Sort them by --time."
             )
 
     def _pass_to_next(self) -> None:
         """Report the refused records as they are passed, so that a restart repeats none."""
-        assert self.parcel
-        row = self._labels[0].row if self._labels else self.parcel.batch.stop
+        assert self.batch
+        row = self._labels[0].row if self._labels else self.batch.typed.stop
         self.done, self._row = self.done + row - self._row, row
         while self._refused and self._refused[0][0] < row:
-            batch = self.parcel.batch._replace(rejected=[self._refused.popleft()])
-            self._refuse(self.parcel._replace(batch=batch))
+            typed = self.batch.typed._replace(rejected=[self._refused.popleft()])
+            self._refuse(self.batch._replace(typed=typed))
 
 
-def _parcels(
-    source: SourceStream, learner: Learner, schema: Schema
-) -> Iterator[TypedBatch | float]:
-    """With the moment of each pause."""
-    for item in source:
-        if isinstance(item, SourceBatch):
-            for batch in Encoder(_Narrowed(item.table, schema), schema, learning=True).batches():
-                yield TypedBatch(learner, item, batch)
-        elif item is Pause.IDLE:
-            yield time.monotonic()
+def with_pause_times(items: TypedStream) -> LabelStream:
+    """Each pause as the moment at which it was noticed, which may be long before it is seen."""
+    for item in items:
+        if item is not Pause.END:
+            yield item if isinstance(item, TypedBatch) else time.monotonic()
 
 
 class _Narrowed(Table):

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from stream_nb.batches import TypedBatch
 from stream_nb.errors import RecordError, SettingsError, StreamNBError
 from stream_nb.evaluation.metrics import Metrics
 from stream_nb.labels.arrivals import Arrivals, contents_of, labels_of, times_of
@@ -15,7 +16,6 @@ from stream_nb.labels.feed import LabelFeed
 from stream_nb.labels.waiting import Event, Waiting
 from stream_nb.learner.learner import Learner, Predictions
 from stream_nb.native.arrays import NONE, Array
-from stream_nb.pipeline.intake import TypedBatch
 from stream_nb.records.batch import TypedRows, blank_rows
 from stream_nb.records.schema import Schema
 from stream_nb.settings import Settings
@@ -26,7 +26,7 @@ _AT_A_TIME = 1 << 16  # labels that are taken while no event comes
 class Plan(NamedTuple):
     """The model's work. A row is an event that has just come, or one that has got its label."""
 
-    batch: TypedRows
+    batch: TypedBatch
     serials: Array
     fresh: Array  # which rows are events that have just come
 
@@ -39,11 +39,12 @@ class Joiner:
         _check(learner, feed, delay)
         self.feed, self._learner, self.delay = feed, learner, delay
         self._waiting = Waiting(settings, _default_label(learner))
-        self._shelf, self._arrivals = EventStore(), Arrivals()
-        self._other_shelves: list[EventStore] = []
+        self._store, self._arrivals = EventStore(), Arrivals()
+        self._other_stores: list[EventStore] = []
         self._by_count = bool(settings.wait.records or (delay and delay.span.records))
         self._by_wall = False  # whether the records have no times but those at which they come
         self._events = 0
+        self._last: TypedBatch | None = None
         self._held = self._undelayed = 0  # labels under a delay, and those of them without a time
 
     @property
@@ -70,13 +71,14 @@ class Joiner:
     def events(self) -> int:
         return self._events
 
-    def plan(self, parcel: TypedBatch) -> Plan | None:
+    def plan(self, batch: TypedBatch) -> Plan | None:
         """None if every record is complete and nothing waits, so the batch can go as it is."""
-        batch, waiting = parcel.batch, self._waiting
-        filled, sizes = contents_of(batch.rows)
-        times = self._times(parcel)
-        complete = filled.all() and (batch.rows.steps["label"] != NONE).all()
-        may_be_late = self.feed or self.delay or batch.schema.settings.label_wait
+        typed, waiting = batch.typed, self._waiting
+        self._last = batch
+        filled, sizes = contents_of(typed.rows)
+        times = self._times(batch)
+        complete = filled.all() and (typed.rows.steps["label"] != NONE).all()
+        may_be_late = self.feed or self.delay or typed.schema.settings.label_wait
         if complete and waiting.is_blank and not may_be_late:
             self._events += len(filled)
             waiting.advance(
@@ -84,13 +86,13 @@ class Joiner:
             )
             return None
         self._tidy()
-        serials = self._shelf.add(batch.rows)
-        for shelf in self._other_shelves:
-            shelf.add(blank_rows(len(serials), Schema(Settings())))
+        serials = self._store.add(typed.rows)
+        for store in self._other_stores:
+            store.add(blank_rows(len(serials), Schema(Settings())))
         sizes += 8 * len(self._learner.classes)
-        dues = self.delay.dues(parcel, times, self._arrivals) if self.delay else times
+        dues = self.delay.dues(batch, times, self._arrivals) if self.delay else times
         records = zip(
-            *(serials, self._arrivals.keys(parcel), labels_of(parcel), filled.tolist()),
+            *(serials, self._arrivals.keys(batch), labels_of(batch), filled.tolist()),
             *(times.tolist(), dues.tolist(), sizes.tolist()),
             strict=True,
         )
@@ -101,7 +103,7 @@ class Joiner:
                 f"--delay holds more records than there is room for ({len(waiting.events):,}), "
                 "so some would not be scored. Shorten it, or raise --max-waiting."
             )
-        return self._planned(batch, serials.start)
+        return self._planned(batch, typed, serials.start)
 
     def plan_meanwhile(self, events_ended: bool) -> Plan | None:
         """What there is to do while no event comes. After the last, labels move the clock."""
@@ -119,26 +121,27 @@ class Joiner:
             waiting.advance(math.inf)
         elif self._by_wall and not self._by_count:
             waiting.advance(time.time())
-        return self._planned(None, 0) if waiting.steps else None
+        last = self._last or (feed.batch if feed else None)
+        return self._planned(last, None, 0) if last and waiting.steps else None
 
-    def add_shelf(self) -> EventStore:
+    def add_store(self) -> EventStore:
         """Room for the predictions of another model that follows the same plans."""
-        self._other_shelves.append(EventStore())
-        return self._other_shelves[-1]
+        self._other_stores.append(EventStore())
+        return self._other_stores[-1]
 
-    def judge(
+    def evaluate(
         self,
         plan: Plan,
-        outcome: Predictions,
+        predictions: Predictions,
         metrics: Metrics | None,
-        shelf: EventStore | None = None,
+        store: EventStore | None = None,
     ) -> tuple[Array, Predictions]:
         """Give `metrics` the predictions that have now got their labels, as they were made at the
-        time. Returns the table's rows that are answered, and their predictions."""
-        here = slice(outcome.start, outcome.start + len(outcome.choices))
-        fresh, serials, labelled = plan.fresh[here], plan.serials[here], outcome.labelled
-        _, probabilities, known, choices, _, truth, _ = outcome
-        answers = Predictions(
+        time. Returns the table's rows that have just come, and their predictions."""
+        here = slice(predictions.start, predictions.start + len(predictions.choices))
+        fresh, serials, labelled = plan.fresh[here], plan.serials[here], predictions.labelled
+        _, probabilities, known, choices, _, truth, _ = predictions
+        fresh_ones = Predictions(
             0,
             probabilities[fresh],
             known[fresh],
@@ -147,23 +150,23 @@ class Joiner:
             truth[fresh],
             None,
         )
-        shelf, has_class = shelf or self._shelf, truth != NONE
+        store, has_class = store or self._store, truth != NONE
         latest = np.append(metrics.previous if metrics else NONE, truth[has_class])
-        shelf.remember(serials[fresh], answers, latest[has_class.cumsum() - has_class][fresh])
+        store.remember(serials[fresh], fresh_ones, latest[has_class.cumsum() - has_class][fresh])
         if metrics:
             classes = probabilities.shape[1]
-            metrics.update(*shelf.recall(serials[labelled], truth[labelled], classes))
-        return plan.batch.accepted[here][fresh], answers
+            metrics.update(*store.recall(serials[labelled], truth[labelled], classes))
+        return plan.batch.typed.accepted[here][fresh], fresh_ones
 
     def state(self) -> dict[str, Any]:
         self._tidy(always=True)
         counters = {"events": self._events, "by_count": self._by_count}
-        return counters | {"ids": self._waiting.state(), "shelf": self._shelf.state(self._learner)}
+        return counters | {"ids": self._waiting.state(), "shelf": self._store.state(self._learner)}
 
     def restore(self, state: dict[str, Any]) -> None:
         self._events = state["events"]
         self._waiting.restore(state["ids"], same_clock=state["by_count"] == self._by_count)
-        self._shelf.restore(state["shelf"], self._learner)
+        self._store.restore(state["shelf"], self._learner)
 
     @staticmethod
     def merge_states(
@@ -222,19 +225,17 @@ class Joiner:
         self._waiting.advance(when if moves_clock else math.nan)
         self._waiting.label(key, label, when)
 
-    def _times(self, parcel: TypedBatch) -> Array:
-        settings = parcel.batch.schema.settings
-        timeless = settings.time is None and parcel.delivery.messages is None
+    def _times(self, batch: TypedBatch) -> Array:
+        settings = batch.typed.schema.settings
+        timeless = settings.time is None and batch.source.timestamps is None
         if timeless and self.delay and not self._by_count:
             raise SettingsError(
                 "This --delay needs each record's time. Name the field, with --time."
             )
         self._by_wall = timeless and bool(settings.wait.seconds)
-        return (
-            np.full(len(parcel.batch.accepted), time.time()) if self._by_wall else times_of(parcel)
-        )
+        return np.full(len(batch.typed.accepted), time.time()) if self._by_wall else times_of(batch)
 
-    def _planned(self, arrived: TypedRows | None, first_serial: int) -> Plan:
+    def _planned(self, batch: TypedBatch, arrived: TypedRows | None, first_serial: int) -> Plan:
         waiting, schema = self._waiting, arrived.schema if arrived else self._learner.schema
         waiting.advance(math.nan)
         steps, waiting.steps = waiting.steps, []
@@ -246,22 +247,21 @@ class Joiner:
             # Stopping would be for good: the label may be in the snapshot already.
             waiting.note_unlearned([label for label in labels if label in beyond])
             distinct |= dict.fromkeys(beyond, NONE)
-        rows = self._shelf.rows(serials, schema)
+        rows = self._store.rows(serials, schema)
         rows.steps["label"] = list(map(distinct.__getitem__, labels))
         accepted = np.zeros(len(serials), np.int64)
         if arrived:
             accepted[fresh] = arrived.accepted[serials[fresh] - first_serial]
         start, stop = (arrived.start, arrived.stop) if arrived else (0, 0)
-        return Plan(
-            TypedRows(schema, rows, distinct_labels, accepted, [], start, stop), serials, fresh
-        )
+        typed = TypedRows(schema, rows, distinct_labels, accepted, [], start, stop)
+        return Plan(batch._replace(typed=typed), serials, fresh)
 
     def _tidy(self, always: bool = False) -> None:
-        if always or self._shelf.is_untidy:
+        if always or self._store.is_untidy:
             events = self._waiting.events.values()
             serials = np.array([event.serial for event in events], np.int64)
-            for shelf in (self._shelf, *self._other_shelves):
-                shelf.keep_only(serials)
+            for store in (self._store, *self._other_stores):
+                store.keep_only(serials)
 
 
 def _beyond_the_limit(learner: Learner, labels: list[str | None]) -> set[str]:

@@ -1,4 +1,4 @@
-"""Matches labels with events by id. Here an event is a serial number; the shelf has its values."""
+"""Matches labels with events by id. Here an event is a serial number; the store has its values."""
 
 import heapq
 import logging

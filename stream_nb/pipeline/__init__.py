@@ -1,1 +1,1 @@
-"""The one loop that the commands share: read, type, score, learn, write, snapshot."""
+"""The stages that a record passes, and how they are built (`build`) and run (`pipeline`)."""

@@ -1,29 +1,30 @@
-"""A run that learns into a model directory, and resumes from it."""
+"""The model that a run learns into: a new one, or the newest in its directory."""
 
 import contextlib
 import logging
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-from stream_nb.errors import SettingsError, StreamNBError
+from stream_nb.errors import SettingsError
 from stream_nb.learner.learner import Learner
 from stream_nb.learner.reconfigure import change_settings
 from stream_nb.pipeline.checkpoint import Checkpoint, Progress
-from stream_nb.pipeline.checkpoints import Checkpoints
-from stream_nb.pipeline.ledger import Ledger
 from stream_nb.records.schema import Schema
 from stream_nb.settings import Settings, Span
-from stream_nb.snapshots.directory import ModelDirectory
+from stream_nb.snapshots.directory import ModelDirectory, Writer
 
 log = logging.getLogger(__name__)
 
 
-@dataclass
-class Learning:
+class OpenModel(NamedTuple):
+    """A model whose directory this process holds for writing."""
+
     learner: Learner
-    ledger: Ledger
-    checkpoints: Checkpoints
+    progress: Progress
+    version: int  # of the snapshot that it comes from; 0 if it is new
+    settings_changed: bool
+    writer: Writer
+    every: Span  # between two snapshots
 
 
 def new_learner(settings: Mapping[str, Any]) -> Learner:
@@ -43,34 +44,27 @@ def resumed(
 
 
 @contextlib.contextmanager
-def learning_into(
+def open_model(
     directory: ModelDirectory, settings: Mapping[str, Any], reset: Collection[str], every: Span
-) -> Iterator[Learning]:
-    """Holds the directory, and ends with a snapshot, also if the run fails between two batches."""
+) -> Iterator[OpenModel]:
     if not directory.versions():
         new_learner(settings)  # refuse wrong settings before the directory is made
     with directory.writer() as writer:
-        snapshot = directory.load() if directory.versions() else None
-        ledger = Ledger(directory, snapshot)
-        if snapshot:
-            (learner, progress), number = (
-                Checkpoint.from_state(snapshot.state),
-                snapshot.version.number,
-            )
-            before = learner.settings
-            changed = resumed(learner, settings, reset).settings != before or bool(reset)
-            log.info("Resuming from snapshot %d, with %s records.", number, f"{learner.records:,}")
+        if directory.versions():
+            yield _resume(writer, settings, reset, every)
         else:
-            learner, progress, changed = new_learner(settings), Progress(), True
-        del snapshot  # its arrays are the learner's now, and must be free to go as it grows
-        checkpoints = Checkpoints(learner, progress, writer, ledger, every)
-        try:
-            yield Learning(learner, ledger, checkpoints)
-        except (StreamNBError, OSError):
-            if checkpoints.worth_saving:
-                checkpoints.commit()
-            raise
-        checkpoints.finish(changed)
+            yield OpenModel(new_learner(settings), Progress(), 0, True, writer, every)
+
+
+def _resume(
+    writer: Writer, settings: Mapping[str, Any], reset: Collection[str], every: Span
+) -> OpenModel:
+    snapshot = writer.directory.load()
+    learner, progress = Checkpoint.from_state(snapshot.state)
+    before, number = learner.settings, snapshot.version.number
+    changed = resumed(learner, settings, reset).settings != before or bool(reset)
+    log.info("Resuming from snapshot %d, with %s records.", number, f"{learner.records:,}")
+    return OpenModel(learner, progress, number, changed, writer, every)
 
 
 def _labelled(learner: Learner) -> Learner:

@@ -7,8 +7,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from stream_nb.connectors.output import Output
-from stream_nb.errors import SettingsError
 from stream_nb.learner.learner import Predictions
 from stream_nb.native.arrays import NONE, Array
 from stream_nb.records.json_text import json_lines
@@ -22,57 +20,47 @@ Column = tuple[str, pl.Series]
 class PredictionTable:
     """Its columns are fixed by the first rows: a probability for each of `classes`, or `top`."""
 
-    def __init__(self, output: Output, separator: str, classes: Iterable[str], top: int) -> None:
-        self._output, self._separator, self._top = output, separator, top
+    def __init__(self, separator: str, classes: Iterable[str], top: int) -> None:
+        self._separator, self._top = separator, top
         self._classes = [] if top else list(classes)
-        self._started = False
+        self._header = b""
 
-    def write(
+    def text(
         self,
-        outcome: Predictions,
+        predictions: Predictions,
         names: list[str],
         copied: Mapping[str, Sequence[Any]],
         added: Mapping[str, Sequence[Any]],
-    ) -> None:
-        """The `copied` columns come before the model's answers, and the `added` ones after."""
+    ) -> tuple[bytes, bytes]:
+        """The header and the rows. `copied` comes before the predictions, and `added` after."""
         columns = [(name, _cells(values)) for name, values in copied.items()]
-        columns += self._answers(outcome, names)
+        columns += self._predicted(predictions, names)
         # The widest comes last.
         columns += [(name, _cells(added[name])) for name in sorted(added, key="explanation".__eq__)]
-        header = b"" if self._started else self._header([name for name, _ in columns])
-        self._output.write(header + self._text([cells for _, cells in columns]))
+        self._header = self._header or self._text([_cells([name]) for name, _ in columns])
+        return self._header, self._text([cells for _, cells in columns])
 
-    def _answers(self, outcome: Predictions, names: list[str]) -> Iterable[Column]:
-        labels, rows = _cells([*names, None]), np.arange(len(outcome.choices))
-        padded = np.pad(outcome.probabilities, ((0, 0), (0, 1)), constant_values=np.nan)  # NONE
+    def _predicted(self, predictions: Predictions, names: list[str]) -> Iterable[Column]:
+        labels, rows = _cells([*names, None]), np.arange(len(predictions.choices))
+        padded = np.pad(predictions.probabilities, ((0, 0), (0, 1)), constant_values=np.nan)  # NONE
 
         def known(classes: Array | int) -> Array:
             """For each row. A class that it does not know yet gives empty cells."""
-            return np.where(classes < outcome.known, classes, NONE)
+            return np.where(classes < predictions.known, classes, NONE)
 
-        def shares(classes: Array) -> pl.Series:
+        def probabilities(classes: Array) -> pl.Series:
             return pl.Series(padded[rows, classes], nan_to_null=True)
 
-        yield "prediction", labels.gather(outcome.choices)
-        yield "probability", shares(outcome.choices)
+        yield "prediction", labels.gather(predictions.choices)
+        yield "probability", probabilities(predictions.choices)
         number = {name: c for c, name in enumerate(names)}
         for name in self._classes:
-            yield f"probabilities.{name}", shares(known(number.get(name, NONE)))
-        ranked = iter(outcome.likeliest(self._top).T if self._top else ())
+            yield f"probabilities.{name}", probabilities(known(number.get(name, NONE)))
+        ranked = iter(predictions.likeliest(self._top).T if self._top else ())
         for rank in range(1, self._top + 1):
             classes = known(next(ranked, NONE))
             yield f"top.{rank}", labels.gather(classes)
-            yield f"top.{rank}.probability", shares(classes)
-
-    def _header(self, names: list[str]) -> bytes:
-        """Nothing, if the file has it from an earlier run."""
-        header, self._started = self._text([_cells([name]) for name in names]), True
-        if self._output.size and not self._output.begins_with(header):
-            raise SettingsError(
-                f"{self._output.path} has other columns than this run writes. "
-                "Name another file, or give the same --keep, --top and --explain as before."
-            )
-        return b"" if self._output.size else header
+            yield f"top.{rank}.probability", probabilities(classes)
 
     def _text(self, columns: list[pl.Series]) -> bytes:
         frame = pl.DataFrame({str(i): column for i, column in enumerate(columns)})

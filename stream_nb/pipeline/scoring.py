@@ -1,53 +1,123 @@
-"""Runs the model over one parcel, and hands its outcomes to the job's outputs and observers."""
+"""The model's stage: scores each record, then learns it, and keeps the metrics."""
 
-from typing import TYPE_CHECKING, Any
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol
 
-from stream_nb.labels.joiner import Plan
+from stream_nb.batches import ScoredBatch, TypedBatch
+from stream_nb.evaluation.metrics import Metrics
+from stream_nb.evaluation.model_selection import Candidate
+from stream_nb.labels.event_store import EventStore
+from stream_nb.labels.joiner import Joiner, Plan
 from stream_nb.learner.explanation import explain
-from stream_nb.pipeline.intake import TypedBatch
 
 if TYPE_CHECKING:
-    from stream_nb.pipeline.job import Job
+    from stream_nb.evaluation.crosscheck.comparison import Comparison
+
+_CANDIDATE_THREAD = "candidate"
 
 
-def apply(job: "Job", parcel: TypedBatch, plan: Plan | None) -> None:
-    parcel = parcel._replace(batch=plan.batch) if plan else parcel
-    if job.predictions or job.observers or job.metrics:
-        with job.meanwhile(parcel.batch, plan):
-            _score_and_learn(job, parcel, plan)
-    else:
-        with job.lock:
-            parcel.learner.learn(parcel.batch)
+class Scorer(Protocol):
+    metrics: Metrics | None = None
+
+    def run(self, batch: TypedBatch, plan: Plan | None) -> Iterator[ScoredBatch]:
+        """With late labels, the batch holds the rows of the joiner's `plan`."""
 
 
-def _score_and_learn(job: "Job", parcel: TypedBatch, plan: Plan | None) -> None:
-    learner, _, batch, _ = parcel
-    explaining = bool(job.predictions and job.predictions.layout.explain)
-    explanations: list[Any] = []
+class ModelLock:
+    """Held while the model or the metrics change. A server overrides it, to share the model."""
 
-    def explain_next(start: int, stop: int) -> None:
-        names = learner.classes.names
-        rows = [row for row in range(start, stop) if not plan or plan.fresh[row]]
-        explanations[:] = [explain(learner, batch.typed(row), names) for row in rows]
+    max_rows: int | None = None  # that are worked on before the lock is released
 
-    outcomes = learner.score_and_learn(
-        batch,
-        with_evidence=job.with_evidence,
-        at_most=1 if explaining and job.learning else job.at_most,
-        before=explain_next if explaining else None,
-    )
-    while True:
-        with job.lock:
-            outcome = next(outcomes, None)
-            if outcome is None:
-                return
-            asked, answers = parcel, outcome
-            if plan and job.joiner:
-                rows, answers = job.joiner.judge(plan, outcome, job.metrics)
-                asked = parcel._replace(batch=batch._replace(accepted=rows))
-            elif job.metrics:
-                job.metrics.update(outcome)
-        if job.predictions and len(answers.choices):
-            job.predictions.write(asked, answers, explanations)
-        for observe in job.observers:
-            observe(parcel, outcome)
+    def __enter__(self) -> None:
+        return
+
+    def __exit__(self, *exception: object) -> None:
+        return
+
+
+class LearnOnly(Scorer):
+    """For a run in which nobody looks at the predictions."""
+
+    def run(self, batch: TypedBatch, plan: Plan | None) -> Iterator[ScoredBatch]:
+        batch.learner.learn(batch.typed)
+        return iter(())
+
+
+@dataclass
+class TestThenTrain(Scorer):
+    """Each record is scored before it is learned. One without a label is only scored."""
+
+    metrics: Metrics | None = None
+    joiner: Joiner | None = None
+    explains: bool = False
+    lock: ModelLock = field(default_factory=ModelLock)
+    comparison: "Comparison | None" = None  # with river, after every record
+
+    def run(self, batch: TypedBatch, plan: Plan | None) -> Iterator[ScoredBatch]:
+        learner, typed = batch.learner, batch.typed
+        explanations: list[Any] = []
+
+        def explain_next(start: int, stop: int) -> None:
+            rows = [row for row in range(start, stop) if not plan or plan.fresh[row]]
+            explanations[:] = [
+                explain(learner, typed.typed(r), learner.classes.names) for r in rows
+            ]
+
+        # An explanation and a comparison both need the model as it is at that very record.
+        one_by_one = self.comparison or (self.explains and typed.labels)
+        results = learner.score_and_learn(
+            typed,
+            with_evidence=bool(self.comparison),
+            at_most=1 if one_by_one else self.lock.max_rows,
+            before=explain_next if self.explains else None,
+        )
+        while True:
+            with self.lock:
+                if (predictions := next(results, None)) is None:
+                    return
+                if self.comparison:
+                    self.comparison.check(typed, predictions, batch.source.place)
+                rows = typed.accepted[predictions.start :][: len(predictions.choices)]
+                if plan and self.joiner:
+                    rows, predictions = self.joiner.evaluate(plan, predictions, self.metrics)
+                elif self.metrics:
+                    self.metrics.update(predictions)
+            if len(rows):
+                yield ScoredBatch(batch, rows, predictions, explanations)
+
+
+class WithCandidates(Scorer):
+    """Also feeds each batch to further models, in threads, since their loops release the GIL."""
+
+    def __init__(
+        self, scorer: Scorer, candidates: Sequence[Candidate], joiner: Joiner | None
+    ) -> None:
+        self._scorer, self._joiner, self.metrics = scorer, joiner, scorer.metrics
+        self._candidates = [(each, joiner.add_store() if joiner else None) for each in candidates]
+        for handler in logging.getLogger("stream_nb").handlers:
+            handler.addFilter(_is_not_from_a_candidate)
+
+    def run(self, batch: TypedBatch, plan: Plan | None) -> Iterator[ScoredBatch]:
+        with ThreadPoolExecutor(os.cpu_count(), _CANDIDATE_THREAD) as pool:
+            running = [pool.submit(self._feed, *each, batch, plan) for each in self._candidates]
+            yield from self._scorer.run(batch, plan)
+            for future in running:
+                future.result()
+
+    def _feed(
+        self, candidate: Candidate, store: EventStore | None, batch: TypedBatch, plan: Plan | None
+    ) -> None:
+        for predictions in candidate.score_and_learn(batch.typed):
+            if self._joiner and plan:
+                self._joiner.evaluate(plan, predictions, candidate.metrics, store)
+            else:
+                candidate.metrics.update(predictions)
+
+
+def _is_not_from_a_candidate(record: logging.LogRecord) -> bool:
+    """The first model says what there is to say about the records."""
+    return not (record.threadName or "").startswith(_CANDIDATE_THREAD)

@@ -4,9 +4,8 @@ import time
 from collections import Counter, deque
 from typing import Any
 
+from stream_nb.batches import TypedBatch
 from stream_nb.errors import RecordError
-from stream_nb.pipeline.intake import TypedBatch
-from stream_nb.pipeline.rejections import place_of
 from stream_nb.records import limits
 from stream_nb.records.table import Table
 from stream_nb.server.inbox import ORIGIN
@@ -25,22 +24,21 @@ class Activity:
         self.read = 0
         self.rejected = Counter(dict.fromkeys(CAUSES, 0))
         self._subject = subject
-        self._lags = subject.job.reading.lags if isinstance(subject, Taught) else {}
         self._rejections: deque[dict[str, Any]] = deque(maxlen=_REJECTIONS)
         self._history: deque[dict[str, Any]] = deque(maxlen=_SAMPLES)
         self._sampled = time.monotonic(), subject.learner.records
         if isinstance(subject, Taught):
-            subject.job.after.insert(0, self._on_parcel)  # before a request is answered
+            subject.on_batch = self._on_batch  # before a request is answered
             if subject.inbox:
                 subject.inbox.on_refusal = self._on_refusal
 
     @property
     def lag(self) -> int | None:
-        return sum(self._lags.values()) if self._lags else None
+        return self._subject.pipeline.lag if isinstance(self._subject, Taught) else None
 
     @property
     def late(self) -> dict[str, int] | None:
-        joiner = self._subject.job.joiner if isinstance(self._subject, Taught) else None
+        joiner = self._subject.pipeline.joiner if isinstance(self._subject, Taught) else None
         return joiner.counts if joiner else None
 
     def sample(self) -> None:
@@ -65,12 +63,12 @@ class Activity:
             "rejections": list(self._rejections)[::-1],
         }
 
-    def _on_parcel(self, parcel: TypedBatch) -> None:
-        delivery, batch = parcel.delivery, parcel.batch
+    def _on_batch(self, done: TypedBatch) -> None:
+        delivery, batch = done.source, done.typed
         self.read += batch.stop - batch.start
         self.rejected.update(_cause_of(error) for _, error in batch.rejected)
         for row, error in batch.rejected[-_REJECTIONS:]:
-            self._note(place_of(delivery, row), delivery.table, row, error)
+            self._note(delivery.place(row), delivery.table, row, error)
 
     def _on_refusal(self, table: Table, refusal: BadRecordError) -> None:
         self.rejected[_cause_of(refusal.error)] += 1

@@ -24,7 +24,7 @@ _TRUTHS = {"true": True, "1": True, "false": False, "0": False}
 
 def add_predicting(api: APIRouter, subject: Subject) -> None:
     queries = Queries(subject)
-    inbox = subject.inbox if isinstance(subject, Taught) and subject.job.joiner else None
+    inbox = subject.inbox if isinstance(subject, Taught) and subject.pipeline.joiner else None
 
     @api.post(
         "/predict",

@@ -2,13 +2,15 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from typing import NamedTuple
 
+from stream_nb.batches import TypedBatch
 from stream_nb.connectors.source import (
     Origin,
     Pause,
+    Source,
     SourceBatch,
     SourceConfig,
     SourceStream,
@@ -16,15 +18,14 @@ from stream_nb.connectors.source import (
 )
 from stream_nb.errors import StreamNBError
 from stream_nb.formats.format import TextTable
-from stream_nb.pipeline.checkpoints import Checkpoints
-from stream_nb.pipeline.intake import TypedBatch
-from stream_nb.pipeline.job import Job
+from stream_nb.pipeline.checkpointer import Checkpointer
+from stream_nb.pipeline.learning import OpenModel
+from stream_nb.records.batch import TypedRows
 from stream_nb.server.bodies import table_of, without_first
 from stream_nb.server.errands import Errands
 from stream_nb.server.journal import Entry, Journal
 from stream_nb.server.replies import BadRecordError, RefusedError
 from stream_nb.server.vetting import Vetting
-from stream_nb.snapshots.directory import ModelDirectory
 
 ORIGIN = "POST /learn"
 
@@ -35,32 +36,28 @@ class _Lesson(NamedTuple):
     body: bytes
     table: TextTable
     answer: Future[int]  # how many records the model learned from it
+    typed: Sequence[TypedRows] = ()
 
 
-class Inbox:
-    """Takes the place of a job's source.
+class Inbox(Source):
+    """The source of `serve --learn`.
 
     The requests that are waiting form a group, which shares one sync. A group is learned before the
     next is checked, so the job refuses nothing that has passed the check.
     """
 
-    def __init__(self, job: Job, checkpoints: Checkpoints, directory: ModelDirectory) -> None:
+    def __init__(self, model: OpenModel) -> None:
         self.requests = Errands[bytes, int]()
         self.recovered = threading.Event()  # what an earlier run left in the journal is learned
         self.on_refusal: Callable[[TextTable, BadRecordError], None] = lambda *_: None
-        self._learner, self._checkpoints = job.model(), checkpoints
-        positions = job.reading.positions or {}
-        self._journal = Journal.of(directory, positions)
-        self._origin = Origin(ORIGIN, is_new=False)
+        self._learner, positions = model.learner, model.progress.positions
+        self._journal = Journal.of(model.writer.directory, positions)
+        self._origin = Origin(ORIGIN, is_new=False, interactive=True)
         self._under_way: deque[Future[int]] = deque()
         self._all_learned = threading.Event()
-        self._version = checkpoints.latest
         self._saved = self._trimmed = self._journal.position_in(positions)
         self._records, self._learned = self._learner.records, 0
         self._needs_snapshot = self._journal.key not in positions
-        job.source, job.checked = self._read, True
-        job.after.append(self._on_learned)
-        job.each_tick.append(self._on_tick)
 
     def close(self) -> None:
         """Call when the job has ended, however it did."""
@@ -69,17 +66,17 @@ class Inbox:
         for answer in self._under_way:
             answer.set_exception(RefusedError(500, cause))
 
-    def _read(self, reading: SourceConfig) -> SourceStream:
+    def read(self, config: SourceConfig) -> SourceStream:
         position = self._saved
         for before, entry in self._journal.entries_after(position):
             done = max(position - before, 0)
             lesson = _Lesson(entry.body, without_first(done, table_of(entry.body)), Future())
-            yield from self._teach([lesson], before + done, reading.stop)
+            yield from self._teach([lesson], before + done, config.stop)
         self.recovered.set()
-        while not reading.stop.is_set():
+        while not config.stop.is_set():
             before, group = self._journal.end, list(self._checked())
             if group and self._journalled(group):
-                yield from self._teach(group, before, reading.stop)
+                yield from self._teach(group, before, config.stop)
             else:
                 yield Pause.IDLE
 
@@ -89,14 +86,14 @@ class Inbox:
         for body, answer in requests:
             try:
                 table = table_of(body)
-                vetting.admit(table)
+                typed = vetting.admit(table)
             except Exception as error:  # noqa: BLE001 - raised again in the request's task
                 if isinstance(error, BadRecordError):
                     self.on_refusal(table, error)
                 answer.set_exception(error)
                 continue
             if table.size:
-                yield _Lesson(body, table, answer)
+                yield _Lesson(body, table, answer, typed)
             else:
                 answer.set_result(0)
 
@@ -116,7 +113,7 @@ class Inbox:
         self._all_learned.clear()
         self._under_way.extend(lesson.answer for lesson in group)
         for lesson in group:
-            yield self._delivery(lesson.table, before)
+            yield self._delivery(lesson.table, before)._replace(typed=lesson.typed)
             before += lesson.table.size
         while not self._all_learned.wait(_TICK) and not stop.is_set():
             yield Pause.IDLE  # so the kinds are inferred from the first request alone
@@ -125,18 +122,18 @@ class Inbox:
         key, ids = self._journal.key, numbering(before, table.size)
         return SourceBatch(self._origin, table, ids, lambda rows: {key: before + rows})
 
-    def _on_tick(self) -> None:
+    def on_step(self, batch: TypedBatch | None, checkpointer: Checkpointer) -> None:
+        if batch:
+            self._on_learned(batch, checkpointer)
         self._records = self._learner.records  # a default label that fell due is no request's doing
-        if self._version != self._checkpoints.latest:
-            self._version = self._checkpoints.latest
-            self._saved = self._journal.position_in(self._checkpoints.progress.positions)
+        self._saved = self._journal.position_in(checkpointer.progress.positions)
 
-    def _on_learned(self, parcel: TypedBatch) -> None:
+    def _on_learned(self, batch: TypedBatch, checkpointer: Checkpointer) -> None:
         self._learned += self._learner.records - self._records
-        if parcel.batch.stop < parcel.delivery.table.size:
+        if batch.typed.stop < batch.source.table.size:
             return
         if self._needs_snapshot:  # a restart needs the settings, the kinds and the journal's name
-            self._checkpoints.commit()
+            checkpointer.commit()
             self._needs_snapshot = False
         self._under_way.popleft().set_result(self._learned)
         self._learned = 0

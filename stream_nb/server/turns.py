@@ -4,8 +4,7 @@ import asyncio
 import threading
 import time
 
-from stream_nb.pipeline.intake import TypedBatch
-from stream_nb.pipeline.job import Job
+from stream_nb.pipeline.scoring import ModelLock
 
 _SLICE = 0.0003  # seconds; about the longest that a query waits for the learner
 _TURN = 0.3 * _SLICE  # the queries' share when both sides have no end of work
@@ -59,14 +58,13 @@ class LoopTurn:
             self._lock.release()
 
 
-class Slices:
+class Slices(ModelLock):
     """The learner's side of the locks. It sizes the slices by what the last ones have cost."""
 
-    def __init__(self, job: Job, steady: FairLock, scoring: FairLock) -> None:
-        self._job, self._steady, self._scoring = job, steady, scoring
+    def __init__(self, steady: FairLock, scoring: FairLock) -> None:
+        self._steady, self._scoring = steady, scoring
         self._entered = self._spent = 0.0
-        job.lock, job.at_most = self, _FEWEST_ROWS
-        job.after.append(self._resize)
+        self.max_rows = _FEWEST_ROWS
 
     def __enter__(self) -> None:
         self._steady.acquire()
@@ -78,9 +76,9 @@ class Slices:
         self._scoring.release()
         self._steady.release()
 
-    def _resize(self, parcel: TypedBatch) -> None:
-        rows, most = parcel.batch.stop - parcel.batch.start, self._job.at_most or 0
+    def resize(self, rows: int) -> None:
+        most = self.max_rows or 0
         fitting = max(int(rows * _SLICE / max(self._spent, 1e-6)), _FEWEST_ROWS)
         if fitting > most or self._spent > _SLICE:  # else the cost was mostly that of a call
-            self._job.at_most = fitting
+            self.max_rows = fitting
         self._spent = 0.0

@@ -4,6 +4,7 @@ from typing import Any
 
 from stream_nb.errors import RecordError, SettingsError, StreamNBError
 from stream_nb.learner.learner import Learner
+from stream_nb.records.batch import TypedRows
 from stream_nb.records.encoder import Encoder
 from stream_nb.records.inference import SAMPLE
 from stream_nb.records.table import Table
@@ -17,7 +18,7 @@ class Vetting:
         self._learner, self._schema = learner, learner.schema
         self._new_labels: list[Any] = []
 
-    def admit(self, table: Table) -> None:
+    def admit(self, table: Table) -> list[TypedRows]:
         schema, new_labels = self._schema, list(self._new_labels)
         if not schema.settled:
             try:
@@ -26,7 +27,9 @@ class Vetting:
                 raise RefusedError(422, f"The records were refused: {cause}.") from None
             except SettingsError as cause:
                 raise RefusedError(422, str(cause)) from None
+        typed = []
         for batch in Encoder(table, schema, learning=True).batches():
+            typed.append(batch)
             for row, error in batch.rejected:
                 raise BadRecordError(row, error, batch.schema)
             schema = batch.schema
@@ -41,3 +44,4 @@ class Vetting:
         except StreamNBError as error:
             raise RefusedError(422, str(error)) from None
         self._schema = schema
+        return typed

@@ -5,7 +5,7 @@ import pytest
 from sklearn import metrics as reference
 
 from stream_nb.evaluation.metrics import Metrics
-from stream_nb.pipeline.replay import shuffle
+from stream_nb.pipeline import shuffle
 from stream_nb.snapshots.directory import ModelDirectory
 from tests.cli import run
 

@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 
 from stream_nb import NaiveBayes
-from stream_nb.connectors.output import Output
 from stream_nb.learner.learner import Predictions
 from stream_nb.pipeline.prediction_table import PredictionTable
 from tests.cli import Process, run
@@ -110,16 +109,13 @@ def test_many_predictions_are_written_as_few_are(write, label):
         model.learn_one(line, y)
 
 
-def test_a_table_keeps_its_width_when_the_model_gains_classes(tmp_path):
-    output = Output(tmp_path / "out.csv")
-    table = PredictionTable(output, ",", ["a", "b"], top=2)
+def test_a_table_keeps_its_width_when_the_model_gains_classes():
+    table, lines = PredictionTable(",", ["a", "b"], top=2), []
     for shares in ([0.75, 0.25], [0.25, 0.25, 0.5]):
         known, choices = np.array([len(shares)]), np.argmax([shares], axis=1)
-        outcome = Predictions(0, np.array([shares]), known, choices, None, None, None)
-        table.write(outcome, ["a", "b", "c"][: len(shares)], {"id": [1]}, {})
-    output.close()
-    lines = output.path.read_text().splitlines()
-    assert lines[1:] == ["1,a,0.75,a,0.75,b,0.25", "1,c,0.5,c,0.5,a,0.25"]
+        predictions = Predictions(0, np.array([shares]), known, choices, None, None, None)
+        lines.append(table.text(predictions, ["a", "b", "c"][: len(shares)], {"id": [1]}, {})[1])
+    assert lines == [b"1,a,0.75,a,0.75,b,0.25\r\n", b"1,c,0.5,c,0.5,a,0.25\r\n"]
 
 
 def test_a_table_has_the_probability_of_a_prediction_that_is_not_the_likeliest(model, write):

@@ -9,6 +9,7 @@ import pytest
 from stream_nb.connectors.kafka.address import Address
 from stream_nb.connectors.kafka.client import UnavailableError
 from stream_nb.connectors.kafka.libraries import confluent_producer, kafka_python_producer
+from stream_nb.connectors.kafka.options import KafkaOptions
 from stream_nb.connectors.kafka.transactions import Transactions
 from stream_nb.connectors.source import SourceConfig
 from stream_nb.errors import StreamNBError
@@ -243,8 +244,8 @@ def test_a_learner_stops_if_the_one_it_replaces_gets_in_before_it_has_signed(new
     source, output = new_topic(), new_topic()
 
     def learner():
-        inputs = [Address.parse(source.url)]
-        return closing(Transactions(Address.parse(output.url), inputs, source.name, SourceConfig()))
+        inputs, options = [Address.parse(source.url)], KafkaOptions(group=source.name)
+        return closing(Transactions(Address.parse(output.url), inputs, SourceConfig(), options))
 
     with learner() as old, learner() as new:
         old.open()

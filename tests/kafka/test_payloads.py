@@ -86,8 +86,8 @@ def read(messages, registry=None, login=None, **options):
     """Each record, with its numbers as written, or the cause of its refusal."""
     properties = {"schema.registry.url": registry.url} if registry else {}
     properties |= {"basic.auth.user.info": login} if login else {}
-    reading = SourceConfig(Options(label="y"), kafka=KafkaOptions(properties, **options))
-    table, found = Payloads(reading).table(messages), []
+    payloads = Payloads(SourceConfig(Options(label="y")), KafkaOptions(properties, **options))
+    table, found = payloads.table(messages), []
     for row in range(table.size):
         try:
             found.append(table.record(row))

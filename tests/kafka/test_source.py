@@ -19,9 +19,8 @@ pytestmark = pytest.mark.usefixtures("library")
 
 
 def source(url, positions=None, *, until_end=True, accept_gap=False, stop=None, **options):
-    reading = SourceConfig(positions=positions, until_end=until_end, accept_gap=accept_gap)
-    reading.stop, reading.kafka = stop or reading.stop, KafkaOptions(**options)
-    return Topics(url, reading)
+    config = SourceConfig(positions=positions, until_end=until_end)
+    return Topics(url, config, KafkaOptions(accept_gap=accept_gap, **options))
 
 
 def numbered(start, stop):

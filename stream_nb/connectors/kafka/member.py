@@ -7,36 +7,26 @@ beyond them is read again, by it or by another, since the group refuses an old g
 import logging
 import time
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 
-from stream_nb.connectors.kafka.client import TopicPartition, UnavailableError
+from stream_nb.connectors.kafka.client import TopicPartition
 from stream_nb.connectors.kafka.note import check_owner
-from stream_nb.connectors.kafka.topics import IDLE, Topics
+from stream_nb.connectors.kafka.options import KafkaOptions
+from stream_nb.connectors.kafka.topics import Topics
 from stream_nb.connectors.source import SourceConfig
-from stream_nb.errors import StreamNBError
 
 log = logging.getLogger(__name__)
 
 _ATTEND_EVERY = 0.2  # seconds
-_LINGER = 5.0
 
 
 class Member(Topics):
     _cure = "Reset the group's offsets, or pass another --group."
 
-    def __init__(self, url: str, reading: SourceConfig, group: str) -> None:
-        super().__init__(url, reading)
-        self._group = group
+    def __init__(self, url: str, config: SourceConfig, options: KafkaOptions) -> None:
+        super().__init__(url, config, options)
+        self._group = options.group or ""
         self._attend_at = 0.0
         self._all_done = False
-
-    def __exit__(self, *exception: object) -> None:
-        """Stay until what was handed out is committed, or the next owner would repeat it."""
-        deadline = time.monotonic() + (0 if any(exception) else _LINGER)
-        with suppress(UnavailableError, StreamNBError):
-            while time.monotonic() < deadline and not self._has_committed(self.offsets()):
-                time.sleep(IDLE)
-        super().__exit__(*exception)
 
     @property
     def finished(self) -> bool:
@@ -54,7 +44,7 @@ class Member(Topics):
             self._partitions.clear()
             if share and not share.parts:
                 log.info("Group %s gives this process no partition.", self._group)
-        if self._reading.until_end and self.share and not (self._must_seek or self.lag):
+        if self._config.until_end and self.share and not (self._must_seek or self.lag):
             self._outage.progressed()  # it is the others' turn
             self._all_done = self._has_committed(self._ends)
         self._attend_at = time.monotonic() + _ATTEND_EVERY

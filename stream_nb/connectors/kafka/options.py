@@ -14,4 +14,11 @@ class KafkaOptions:
     end: int = LATEST  # where a bounded read ends
     unwrap: tuple[str, ...] = ()  # the path of the record in an envelope
     label_from: str | None = None  # "key" or "header:NAME"
-    member_of: str | None = None  # the consumer group in which the partitions are shared
+    accept_gap: bool = False
+    group: str | None = None  # the consumer group that is told the offsets
+    is_member: bool = False  # whether this process shares the partitions with others of the group
+
+    @property
+    def for_labels(self) -> "KafkaOptions":
+        """Where a record lies in its message is said of the events alone."""
+        return KafkaOptions(self.properties, self.start, self.end, accept_gap=self.accept_gap)

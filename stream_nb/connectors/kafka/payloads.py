@@ -6,7 +6,8 @@ from typing import Any
 
 import msgspec
 
-from stream_nb.connectors.kafka.client import Message
+from stream_nb.connectors.kafka.client import Assignment, Message
+from stream_nb.connectors.kafka.options import KafkaOptions
 from stream_nb.connectors.source import SourceConfig
 from stream_nb.errors import RecordError
 from stream_nb.formats.json_table import JsonTable
@@ -21,6 +22,7 @@ _members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 class MessageTable(JsonTable):
     messages: Sequence[Message]
+    assignment: Assignment | None = None  # of the group, under which they were read
     causes: dict[int, str]  # of the rows that could not be turned into JSON
 
     def record(self, row: int) -> dict[str, Any]:
@@ -32,13 +34,13 @@ class MessageTable(JsonTable):
 
 
 class Payloads:
-    def __init__(self, reading: SourceConfig) -> None:
-        self._options, self._label = reading.kafka, reading.options.label
+    def __init__(self, config: SourceConfig, options: KafkaOptions) -> None:
+        self._options, self._label = options, config.options.label
         self._registry = None
         if "schema.registry.url" in self._options.properties:
             from stream_nb.connectors.kafka.registry import Registry
 
-            self._registry = Registry(reading)
+            self._registry = Registry(config, options)
 
     def table(self, messages: Sequence[Message]) -> MessageTable:
         """Less the messages that hold no record: tombstones, and envelopes around a null."""

@@ -14,6 +14,7 @@ from typing import Any
 
 from stream_nb.connectors.kafka import avro
 from stream_nb.connectors.kafka.client import UnavailableError
+from stream_nb.connectors.kafka.options import KafkaOptions
 from stream_nb.connectors.kafka.outage import Outage
 from stream_nb.connectors.source import SourceConfig
 from stream_nb.errors import RecordError, SettingsError, StreamNBError
@@ -27,8 +28,8 @@ _Decode = Callable[[bytes], bytes]
 
 
 class Registry:
-    def __init__(self, reading: SourceConfig) -> None:
-        properties = reading.kafka.properties
+    def __init__(self, config: SourceConfig, options: KafkaOptions) -> None:
+        properties = options.properties
         self._url = properties["schema.registry.url"].rstrip("/")
         if not self._url.startswith(("http://", "https://")) or {"@", "?", ","} & set(self._url):
             raise SettingsError(
@@ -39,8 +40,8 @@ class Registry:
         self._tls = ssl.create_default_context(
             cafile=properties.get("schema.registry.ssl.ca.location")
         )
-        self._name, self._stop = f"The Schema Registry at {self._url}", reading.stop
-        self._outage = Outage(self._name, "Check that it is running", bounded=reading.until_end)
+        self._name, self._stop = f"The Schema Registry at {self._url}", config.stop
+        self._outage = Outage(self._name, "Check that it is running", bounded=config.until_end)
         self._decoder = functools.lru_cache(_REMEMBERED)(self._new_decoder)
 
     def to_json(self, framed: bytes) -> bytes:

@@ -1,178 +1,150 @@
-"""Topics as outputs. A thread commits what has been posted, while the model goes on working."""
+"""Kafka as a sink: messages for topics, and the input's offsets for a consumer group."""
 
+import contextlib
 import logging
-import threading
-from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
-from itertools import compress
-from typing import NamedTuple
+import time
+from collections.abc import Iterator, Sequence
 
-from stream_nb.connectors.kafka.client import (
-    Assignment,
-    Headers,
-    OutgoingMessages,
-    TooLargeError,
-    TopicPartition,
-)
+from stream_nb.connectors.files.bookmarks import files_in
+from stream_nb.connectors.kafka.address import Address, is_kafka
+from stream_nb.connectors.kafka.bookmark import offsets_in
+from stream_nb.connectors.kafka.client import Headers, TopicPartition
+from stream_nb.connectors.kafka.lag import LagReport
+from stream_nb.connectors.kafka.options import KafkaOptions
+from stream_nb.connectors.kafka.payloads import MessageTable
+from stream_nb.connectors.kafka.sender import Sender, assignment_of
 from stream_nb.connectors.kafka.transactions import Transactions
-from stream_nb.connectors.source import Positions, SourceBatch
-from stream_nb.errors import StreamNBError
+from stream_nb.connectors.sink import Reached, Refusals, Sink, Targets
+from stream_nb.connectors.source import Origin, Positions, SourceBatch, SourceConfig
+from stream_nb.errors import RecordError, SettingsError
+from stream_nb.native.arrays import Array
 
 log = logging.getLogger(__name__)
 
-_MESSAGES = 20_000  # and so many bytes, are as much as waits while a transaction is under way
-_BYTES = 8 << 20
-_CUT_TO = 10_000  # bytes that are kept of a dead letter that its topic refuses
+_REPORT_EVERY = 1.0  # seconds
 
 
-class _Post(NamedTuple):
-    """All that answers the input up to `offsets` and the bookmarks in `files`."""
+class KafkaSink(Sink):
+    """Commits messages in transactions, together with the offsets of the input that they answer."""
 
-    letters: list[OutgoingMessages]
-    offsets: Mapping[TopicPartition, int]
-    files: Positions
-    share: Assignment | None
-    load: float = 0.0  # as a share of what may wait
+    @staticmethod
+    def of(targets: Targets, sources: Sequence[str], options: KafkaOptions) -> Sink | None:
+        """The sink that a run needs for Kafka, if it needs one."""
+        inputs = [Address.parse(name) for name in sources if is_kafka(name)]
+        if any(targets) or options.is_member:
+            return KafkaSink(targets, inputs, options)
+        return OffsetSink(inputs, options) if inputs and options.group else None
 
+    def __init__(self, targets: Targets, inputs: Sequence[Address], options: KafkaOptions) -> None:
+        self._predictions, self._rejected = (t and Address.parse(t).topics[0] for t in targets)
+        self._outputs = _outputs(targets, inputs)
+        self._inputs, self._options, self._sender = inputs, options, Sender()
+        self._posted, self._offsets = Reached(), dict[TopicPartition, int]()
 
-class Sink:
-    """`add` gathers messages, `post` hands them over, and `drain` waits for their commit."""
+    @contextlib.contextmanager
+    def open(self, config: SourceConfig) -> Iterator[Positions]:
+        transactions = Transactions(self._outputs, self._inputs, config, self._options)
+        with self._sender.running(transactions, config.stop):
+            yield transactions.answered_files
+        if self._sender.held_back:
+            log.info(
+                "An earlier run had sent %s of these messages under the group %s, so they were "
+                "not sent again.",
+                *(f"{self._sender.held_back:,}", self._options.group),
+            )
 
-    def __init__(self) -> None:
-        self.is_running = False
-        self.held_back = 0  # messages that an earlier run had sent
-        self._sent_before: Mapping[TopicPartition, int] = {}
-        self._gathered: list[tuple[Assignment | None, OutgoingMessages]] = []
-        self._posts: deque[_Post] = deque()
-        self._busy = False
-        self._error: BaseException | None = None
-        self._changed = threading.Condition()
+    def write(self, batch: SourceBatch, rows: Array, lines: bytes, header: bytes) -> None:
+        if self._predictions:
+            self._sender.add(self._predictions, batch, rows.tolist(), lines.split(b"\n")[:-1])
 
-    @property
-    def has_gathered(self) -> bool:
-        return bool(self._gathered)
+    def reject(self, batch: SourceBatch, refusals: Refusals) -> None:
+        if self._rejected:
+            rows = [row for row, _ in refusals]
+            headers = [_headers(batch, row, error) for row, error in refusals]
+            self._sender.add(self._rejected, batch, rows, list(map(batch.original, rows)), headers)
 
-    @contextmanager
-    def running(self, transactions: Transactions, stop: threading.Event) -> Iterator[None]:
-        """On leaving, what has not been drained is dropped."""
-        with closing(transactions):
-            transactions.open()
-            self._sent_before, self.is_running = transactions.sent_before, True
-            thread = threading.Thread(target=self._work, args=[transactions], daemon=True)
-            thread.start()
-            try:
-                yield
-            finally:
-                with self._changed:
-                    self.is_running = False
-                    if self._busy or self._posts or self._gathered:
-                        self._error = self._error or StreamNBError("Some output was not sent.")
-                        stop.set()
-                    self._changed.notify_all()
-                thread.join()
+    def needs_snapshot(self, next_origin: Origin | None) -> bool:
+        """A group remembers the predictions for only the last few files."""
+        return next_origin is not None and bool(self._outputs.topics)
 
-    def add(
-        self,
-        topic: str,
-        delivery: SourceBatch,
-        rows: Sequence[int],
-        values: Sequence[bytes],
-        headers: Sequence[Headers] | None = None,
-    ) -> None:
-        """An answer to each of these rows, under its key, unless an earlier run has sent it."""
-        keys: Sequence[bytes | None] = [None] * len(rows)
-        new: list[bool] = []
-        if delivery.messages is not None:
-            messages = list(map(delivery.messages.__getitem__, rows))
-            keys = [message.key for message in messages]
-            if sent := self._sent_before:
-                new = [m.offset >= sent.get((m.topic, m.partition), 0) for m in messages]
-        elif answered := delivery.origin.answered:
-            new = [delivery.ids[row] > answered for row in rows]
-        if not all(new):
-            keys, values = list(compress(keys, new)), list(compress(values, new))
-            headers = headers and list(compress(headers, new))
-            self.held_back += len(new) - len(keys)
-        if keys:
-            self._gathered.append((delivery.share, OutgoingMessages(topic, keys, values, headers)))
+    def advance(self, reached: Reached) -> None:
+        self._sender.check()
+        labels, positions = (
+            reached.label_positions(),
+            reached.positions() if self._options.group else {},
+        )
+        offsets = _offsets(self._inputs, labels, positions)
+        if reached is not self._posted or offsets != self._offsets or self._sender.has_gathered:
+            self._posted, self._offsets = reached, offsets
+            files = files_in(labels) | files_in({} if _is_relearned(reached) else positions)
+            self._sender.post(offsets, files, assignment_of(reached.batch))
 
-    def post(
-        self, offsets: Mapping[TopicPartition, int], files: Positions, share: Assignment | None
-    ) -> None:
-        letters = [each for read_under, each in self._gathered if read_under is share]
-        self._gathered = []
-        load = sum(len(v) / _MESSAGES + sum(map(len, v)) / _BYTES for _, _, v, _ in letters)
-        with self._changed:
-            self._changed.wait_for(lambda: self._error or sum(p.load for p in self._posts) < 1)
-            self.check()
-            self._posts.append(_Post(letters, offsets, files, share, max(load, 0.001)))
-            self._changed.notify_all()
-
-    def drain(self) -> None:
-        with self._changed:
-            self._changed.wait_for(lambda: self._error or not (self._posts or self._busy))
-        self.check()
-
-    def check(self) -> None:
-        """Raises what has stopped the sink for good, if anything has."""
-        if self._error:
-            raise self._error
-
-    def _work(self, transactions: Transactions) -> None:
-        try:
-            while posts := self._take():
-                letters = [each for post in posts for each in post.letters]
-                offsets = {part: at for post in posts for part, at in post.offsets.items()}
-                files = {key: mark for post in posts for key, mark in post.files.items()}
-                _commit(transactions, _Post(letters, offsets, files, posts[0].share))
-        except BaseException as error:  # noqa: BLE001 - raised again in the job's thread
-            with self._changed:
-                self._error = error
-                self._changed.notify_all()
-
-    def _take(self) -> list[_Post]:
-        """All that waits, within one generation of the group."""
-        with self._changed:
-            self._busy = False
-            self._changed.notify_all()
-            self._changed.wait_for(lambda: self._posts or not self.is_running)
-            if not self.is_running:
-                return []
-            posts = [self._posts.popleft()]
-            while self._posts and self._posts[0].share is posts[0].share:
-                posts.append(self._posts.popleft())
-            self._busy = True
-            self._changed.notify_all()
-            return posts
+    def flush(self, reached: Reached) -> None:
+        self.advance(reached)
+        self._sender.drain()
 
 
-def _commit(transactions: Transactions, post: _Post) -> None:
-    try:
-        transactions.commit(post.letters, post.offsets, post.files, post.share)
-    except TooLargeError:
-        if (shorter := list(map(_cut, post.letters))) == post.letters:
-            raise StreamNBError(
-                f"A message is larger than {' or '.join({each.topic for each in post.letters})} "
-                "takes. Raise the topic's max.message.bytes, or write less with --top or "
-                "without --keep. Below 256 KB, lower batch.size too. Then run the command again."
-            ) from None
-        log.warning("A refused message is too large for its topic. Only its start is kept.")
-        _commit(transactions, post._replace(letters=shorter))
+class OffsetSink(Sink):
+    """For a learner that writes no topic: its offsets only serve lag monitors."""
+
+    def __init__(self, inputs: Sequence[Address], options: KafkaOptions) -> None:
+        servers = inputs[0].servers
+        topics = tuple(t for each in inputs if each.servers == servers for t in each.topics)
+        self._address, self._options = Address(servers, topics), options
+        self._offsets, self._due = dict[TopicPartition, int](), 0.0
+
+    @contextlib.contextmanager
+    def open(self, config: SourceConfig) -> Iterator[Positions]:
+        group, properties = self._options.group or "", self._options.properties
+        with LagReport(self._address, group, properties) as self._report:
+            yield {}
+
+    def write(self, batch: SourceBatch, rows: Array, lines: bytes, header: bytes) -> None:
+        return
+
+    def reject(self, batch: SourceBatch, refusals: Refusals) -> None:
+        return
+
+    def advance(self, reached: Reached) -> None:
+        if time.monotonic() >= self._due:
+            self.flush(reached)
+
+    def flush(self, reached: Reached) -> None:
+        offsets = _offsets([self._address], reached.label_positions(), reached.positions())
+        if offsets != self._offsets:
+            self._offsets, self._due = offsets, time.monotonic() + _REPORT_EVERY
+            self._report.tell(offsets)
 
 
-def _cut(letters: OutgoingMessages) -> OutgoingMessages:
-    """Dead letters, the only ones with headers, still name the place of the whole message."""
-    if not letters.headers:
-        return letters
-    headers = [
-        [*each, ("stream-nb.cut-from", b"%d" % len(value))] if len(value) > _CUT_TO else each
-        for value, each in zip(letters.values, letters.headers, strict=True)
-    ]
-    return letters._replace(values=[value[:_CUT_TO] for value in letters.values], headers=headers)
+def _outputs(targets: Targets, inputs: Sequence[Address]) -> Address:
+    outputs = [Address.parse(name) for name in targets if name]
+    if any(len(each.topics) > 1 or each.servers != outputs[0].servers for each in outputs):
+        raise SettingsError("--output and --rejected each take one topic, at the same brokers.")
+    written = tuple(address.topics[0] for address in outputs)
+    for topic in written:
+        if written.count(topic) > 1 or any(topic in address.topics for address in inputs):
+            raise SettingsError(f"The topic {topic} is named twice. Give each output its own.")
+    return Address((outputs or inputs)[0].servers, written)
 
 
-class TopicOutput(NamedTuple):
-    sink: Sink
-    topic: str
-    url: str
+def _offsets(
+    inputs: Sequence[Address], labels: Positions, events: Positions
+) -> dict[TopicPartition, int]:
+    topics = {topic for address in inputs for topic in address.topics}
+    found = offsets_in(labels) | offsets_in(events)
+    return {partition: offset for partition, offset in found.items() if partition[0] in topics}
+
+
+def _is_relearned(reached: Reached) -> bool:
+    """Whether it lies in a part of a file that was answered before, and so marks no progress."""
+    if reached.batch is None or not (answered := reached.batch.origin.answered):
+        return False
+    return bool(reached.batch.ids[reached.rows - 1] <= answered)
+
+
+def _headers(batch: SourceBatch, row: int, error: RecordError) -> Headers:
+    """A dead letter keeps its own, which may name its schema."""
+    ours = {"source": batch.origin.name, "position": batch.ids[row], "cause": error}
+    own = batch.table.messages[row].headers if isinstance(batch.table, MessageTable) else None
+    added = [(f"stream-nb.{name}", str(v).encode(errors="replace")) for name, v in ours.items()]
+    return [*(own or ()), *added]

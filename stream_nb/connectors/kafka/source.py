@@ -1,10 +1,12 @@
-"""Topics as a source of tables."""
+"""Topics as a source."""
 
+import contextlib
 from collections.abc import Sequence
 
-from stream_nb.connectors.kafka.client import Message
+import numpy as np
+
 from stream_nb.connectors.kafka.member import Member
-from stream_nb.connectors.kafka.options import EARLIEST
+from stream_nb.connectors.kafka.options import EARLIEST, KafkaOptions
 from stream_nb.connectors.kafka.outage import StoppedError
 from stream_nb.connectors.kafka.payloads import MessageTable, Payloads
 from stream_nb.connectors.kafka.topics import Topics
@@ -12,56 +14,85 @@ from stream_nb.connectors.source import (
     Origin,
     Pause,
     Positions,
+    Source,
     SourceBatch,
     SourceConfig,
     SourceStream,
 )
 from stream_nb.errors import SettingsError
+from stream_nb.native.arrays import Array
 
 _ROWS = 20_000  # a table's output is one transaction, which must be short
 
 
-def read_topic(url: str, reading: SourceConfig) -> SourceStream:
-    if reading.options.format not in (None, "json", "jsonl"):
-        raise SettingsError("The messages of a topic are read as JSON or Avro. Leave out --format.")
-    payloads, group = Payloads(reading), reading.kafka.member_of
-    with Member(url, reading, group) if group else Topics(url, reading) as topics:
+class KafkaSource(Source):
+    """Each URL names the topics of one cluster, which are read together."""
+
+    def __init__(self, urls: Sequence[str], options: KafkaOptions) -> None:
+        self._urls, self._options = urls, options
+        self._lag: int | None = None
+        self._open = contextlib.ExitStack()  # a member stays in its group until the last commit
+
+    def read(self, config: SourceConfig) -> SourceStream:
+        if config.options.format not in (None, "json", "jsonl"):
+            raise SettingsError(
+                "The messages of a topic are read as JSON or Avro. Leave out --format."
+            )
+        reader, payloads = (
+            Member if self._options.is_member else Topics,
+            Payloads(config, self._options),
+        )
+        for url in self._urls:
+            topics = self._open.enter_context(reader(url, config, self._options))
+            with contextlib.suppress(StoppedError):
+                yield from self._read(topics, payloads, config)
+
+    def close(self) -> None:
+        self._open.close()
+
+    @property
+    def lag(self) -> int | None:
+        return self._lag
+
+    @property
+    def start_moves(self) -> bool:
+        return self._options.start != EARLIEST
+
+    def _read(self, topics: Topics, payloads: Payloads, config: SourceConfig) -> SourceStream:
         origin, total = Origin(str(topics.address), topics.is_new), topics.lag
         # A start that depends on the moment must be told at once. The earliest need not.
-        told: object = (topics.offsets(), None) if reading.kafka.start == EARLIEST else None
-        while not reading.stop.is_set():
+        told: object = None if self.start_moves else (topics.offsets(), None)
+        while not config.stop.is_set():
             messages = topics.poll(_ROWS)
-            try:
-                table = payloads.table(messages)
-            except StoppedError:
-                return
+            table = payloads.table(messages)
+            table.assignment = topics.share
             origin.skipped += len(messages) - table.size
-            reading.lags[origin.name] = topics.lag
+            self._lag = topics.lag
             # Tombstones, markers and --start move the offsets too, and give an empty table.
             if (now := (topics.offsets(), topics.share)) != told and now[0]:
                 told = now
-                done = 1 - topics.lag / total if reading.until_end and total else None
-                yield _delivery(origin, topics, table, done)
+                done = 1 - topics.lag / total if config.until_end and total else None
+                yield _batch(origin, topics, table, done)
             if topics.finished:
-                if reading.positions is not None:
-                    reading.positions |= topics.positions(topics.offsets())
+                if config.positions is not None:
+                    config.positions.update(topics.positions(topics.offsets()))
                 yield Pause.END
                 return
             if topics.idle:
                 yield Pause.IDLE
 
 
-def _delivery(
-    origin: Origin, topics: Topics, table: MessageTable, done: float | None
-) -> SourceBatch:
+def _batch(origin: Origin, topics: Topics, table: MessageTable, done: float | None) -> SourceBatch:
     after, messages = topics.offsets(), table.messages
 
     def positions(rows: int) -> Positions:
         undone = {(m.topic, m.partition): m.offset for m in reversed(messages[rows:])}
         return topics.positions(after | undone)
 
-    return SourceBatch(origin, table, _ids(messages), positions, done, messages, topics.share)
+    def timestamps() -> Array:
+        return np.array([message.timestamp / 1000 for message in messages])
 
-
-def _ids(messages: Sequence[Message]) -> list[str]:
-    return [f"{message.topic}:{message.partition}:{message.offset}" for message in messages]
+    ids = [f"{message.topic}:{message.partition}:{message.offset}" for message in messages]
+    return SourceBatch(
+        origin, table, ids, positions, done, timestamps, lambda row: messages[row].value
+    )

@@ -25,7 +25,7 @@ from stream_nb.connectors.kafka.client import (
     UnavailableError,
 )
 from stream_nb.connectors.kafka.libraries import connect
-from stream_nb.connectors.kafka.options import EARLIEST, LATEST
+from stream_nb.connectors.kafka.options import EARLIEST, LATEST, KafkaOptions
 from stream_nb.connectors.kafka.outage import Outage
 from stream_nb.connectors.source import Positions, SourceConfig
 from stream_nb.errors import StreamNBError
@@ -47,13 +47,13 @@ class Topics:
     share: Assignment | None = None  # of the group, if this reader is a member of one
     _cure = AGAIN  # for offsets that no longer apply
 
-    def __init__(self, url: str, reading: SourceConfig) -> None:
-        self.address, self._reading = Address.parse(url), reading
-        stored = {} if reading.again else reading.positions or {}
+    def __init__(self, url: str, config: SourceConfig, options: KafkaOptions) -> None:
+        self.address, self._config, self._options = Address.parse(url), config, options
+        stored = {} if config.again else config.positions or {}
         self._bookmarks = {topic: Bookmark.of(topic, stored) for topic in self.address.topics}
         self.is_new = not offsets_in(as_positions(self._bookmarks, {}))
-        self._client = connect(self.address, reading.kafka.properties)
-        self._outage = Outage.of_kafka(self.address.brokers, bounded=reading.until_end)
+        self._client = connect(self.address, options.properties)
+        self._outage = Outage.of_kafka(self.address.brokers, bounded=config.until_end)
         self._partitions: dict[TopicPartition, Partition] = {}
         self._starts: dict[TopicPartition, int] = {}
         self._ends: dict[
@@ -64,7 +64,7 @@ class Topics:
 
     def __enter__(self) -> Self:
         try:
-            while self._must_seek and not self._reading.stop.is_set():
+            while self._must_seek and not self._config.stop.is_set():
                 self._advance()
         except BaseException:
             self._client.close()
@@ -81,7 +81,7 @@ class Topics:
 
     @property
     def finished(self) -> bool:
-        return self._reading.until_end and bool(self._ends) and not self.lag
+        return self._config.until_end and bool(self._ends) and not self.lag
 
     @property
     def idle(self) -> bool:
@@ -143,7 +143,7 @@ class Topics:
         parts = {(topic, n) for topic, each in found.items() for n in each.partitions}
         if not self._ends:
             self._find_range(parts)
-        elif not self._reading.until_end:
+        elif not self._config.until_end:
             with suppress(UnavailableError):  # one partition without a leader stops no other
                 self._ends = self._client.offsets_at(parts, LATEST)
             for part, partition in self._partitions.items():
@@ -156,7 +156,7 @@ class Topics:
         self._check_at = time.monotonic() + _CHECK_EVERY
 
     def _find_range(self, parts: Collection[TopicPartition]) -> None:
-        options, latest = self._reading.kafka, self._client.offsets_at(parts, LATEST)
+        options, latest = self._options, self._client.offsets_at(parts, LATEST)
 
         def offsets_at(when: int) -> dict[TopicPartition, int]:
             found = latest if when == LATEST else self._client.offsets_at(parts, when)
@@ -178,13 +178,13 @@ class Topics:
 
     def _seek(self, parts: Collection[TopicPartition]) -> None:
         spans, stored = self._spans(parts), self._stored(parts)
-        known, accept_gap = self._starts | stored | self._fetched(), self._reading.accept_gap
+        known, accept_gap = self._starts | stored | self._fetched(), self._options.accept_gap
         offsets = next_offsets(self.address, known, spans, accept_gap=accept_gap, cure=self._cure)
         if offsets:
             self._client.assign(offsets)
             self._announce(offsets, spans, resumed=bool(stored))
         for part, offset in offsets.items():
-            fresh = Partition(offset, self._ends.get(part, 0), self._reading.until_end)
+            fresh = Partition(offset, self._ends.get(part, 0), self._config.until_end)
             self._partitions.setdefault(part, fresh).fetched = offset
         self._must_seek = False
 

@@ -23,6 +23,7 @@ from stream_nb.connectors.kafka.client import (
 )
 from stream_nb.connectors.kafka.libraries import connect
 from stream_nb.connectors.kafka.note import CommitMetadata, check_owner
+from stream_nb.connectors.kafka.options import KafkaOptions
 from stream_nb.connectors.kafka.outage import Outage
 from stream_nb.connectors.source import Positions, SourceConfig
 from stream_nb.errors import SettingsError, StreamNBError
@@ -36,15 +37,20 @@ class Transactions:
     """A learner is the only writer for its group. Members of a group write side by side."""
 
     def __init__(
-        self, outputs: Address, inputs: Sequence[Address], group: str | None, reading: SourceConfig
+        self,
+        outputs: Address,
+        inputs: Sequence[Address],
+        config: SourceConfig,
+        options: KafkaOptions,
     ) -> None:
-        self._outputs, self._inputs, self._group, self._reading = outputs, inputs, group, reading
-        self._alone = bool(group and not reading.kafka.member_of)
+        self._outputs, self._inputs, self._config, self._options = outputs, inputs, config, options
+        self._group = group = options.group
+        self._alone = bool(group and not options.is_member)
         self._note = CommitMetadata("learn" if self._alone else "predict", uuid.uuid4().hex[:16])
         self._id = f"{group}" if self._alone else f"{group or 'stream-nb'}.{self._note.run}"
         self._inherited: list[Committed] = []  # what the group held when this run took over
-        self._client = connect(outputs, reading.kafka.properties)
-        self._outage = Outage.of_kafka(outputs.brokers, bounded=reading.until_end)
+        self._client = connect(outputs, options.properties)
+        self._outage = Outage.of_kafka(outputs.brokers, bounded=config.until_end)
         self._producer: Producer | None = None
         self._stale: Assignment | None = None
         self.sent_before: dict[
@@ -52,12 +58,17 @@ class Transactions:
         ] = {}  # earlier runs answered the input up to here
 
     @property
+    def answered_files(self) -> Positions:
+        """The bookmarks up to which the predictions for files are sent."""
+        return dict(self._note.files)
+
+    @property
     def _anchor(self) -> TopicPartition:
         """A note needs an offset to go with. Where no topic is read, the output lends one."""
         return self._outputs.topics[0], 0
 
     def open(self) -> None:
-        self._outage.outlast(self._take_over, self._reading.stop)
+        self._outage.outlast(self._take_over, self._config.stop)
         if self.sent_before:
             self.commit([], self.sent_before, {}, None)  # signs them as ours
 
@@ -80,7 +91,7 @@ class Transactions:
             }
             progress = Progress(self._group, furthest, self._note.text, share)
         if (letters or progress) and not (share and share is self._stale):
-            self._outage.outlast(lambda: self._attempt(letters, progress), self._reading.stop)
+            self._outage.outlast(lambda: self._attempt(letters, progress), self._config.stop)
 
     def close(self) -> None:
         self._drop_producer()
@@ -99,10 +110,9 @@ class Transactions:
             check_owner(self._id, self._inherited, "learn")
             for part, committed in found.items():
                 note = CommitMetadata.of(committed)
-                if note.to == self._note.to and not self._reading.again:
+                if note.to == self._note.to and not self._config.again:
                     self.sent_before[part] = committed.offset
                     self._note.files |= note.files
-            self._reading.answered |= self._note.files
 
     def _output(self, topic: str) -> Description:
         if found := self._client.describe(topic):
@@ -112,13 +122,13 @@ class Transactions:
         for _ in range(100):  # the brokers hear of it a moment later
             if found := self._client.describe(topic):
                 return found
-            self._reading.stop.wait(0.05)
+            self._config.stop.wait(0.05)
         raise UnavailableError(f"the topic {topic} has not appeared")
 
     def _input_parts(self, outputs: Sequence[Description]) -> list[TopicPartition]:
         parts = []
         for address in self._inputs:
-            client = connect(address, self._reading.kafka.properties)
+            client = connect(address, self._options.properties)
             try:
                 found = {topic: client.describe(topic) for topic in address.topics}
             finally:

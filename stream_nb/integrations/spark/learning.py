@@ -10,6 +10,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql.streaming.query import StreamingQuery
 
 from stream_nb.classifier.naive_bayes import NaiveBayes
+from stream_nb.connectors.files.sink import Ledger
 from stream_nb.connectors.kafka.bookmark import offsets_in
 from stream_nb.connectors.output import Output
 from stream_nb.connectors.source import Positions
@@ -19,7 +20,7 @@ from stream_nb.integrations.spark.partial import Partial
 from stream_nb.learner.learner import Learner
 from stream_nb.pipeline.checkpoint import Checkpoint, Progress
 from stream_nb.pipeline.learning import new_learner, resumed
-from stream_nb.pipeline.ledger import Ledger
+from stream_nb.pipeline.reject_rate import mostly_refused
 from stream_nb.records.inference import SAMPLE
 from stream_nb.snapshots.directory import ModelDirectory, Snapshot
 from stream_nb.snapshots.store import REJECTED
@@ -100,7 +101,8 @@ def _add_batch(
         after = progress.positions | {key: number + 1}
         query = {"query": key, "before": before, "after": after}
         progress = progress.replace(positions=after, spark=query)
-        ledger, output = Ledger(directory, snapshot), Output(directory.path / REJECTED)
+        ledger = Ledger(directory, snapshot.version.number if snapshot else 0)
+        output = Output(directory.path / REJECTED)
         ledger.adopt(output, always_ours=True)
         ledger.begin(rewindable=True)
         with closing(output):
@@ -128,7 +130,7 @@ def _resumed(snapshot: Snapshot | None, settings: Mapping[str, Any]) -> Checkpoi
 def _check_first(learner: Learner, result: Partial, least: int) -> None:
     """The first rows of a model show whether the settings fit, if they are at `least` so many."""
     refused = result.refused
-    if refused > max(result.read, least) / 2:
+    if mostly_refused(refused, max(result.read, least)):
         raise StreamNBError(
             f"{refused:,} of {result.read:,} records were refused, so a setting is probably "
             f"wrong, and nothing was learned. The first was: {result.first_rejected}"

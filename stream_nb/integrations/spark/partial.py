@@ -8,12 +8,12 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from stream_nb.connectors.files.sink import rejected_lines
 from stream_nb.connectors.source import Origin, SourceBatch
 from stream_nb.errors import StreamNBError
 from stream_nb.integrations.spark.tables import POSITION, Shape, gathered
 from stream_nb.learner.learner import Learner, advised
 from stream_nb.learner.merging import merged
-from stream_nb.pipeline.rejections import place_of, rejected_lines
 from stream_nb.records import frames
 from stream_nb.records.batch import TypedRows
 from stream_nb.records.encoder import Encoder
@@ -107,11 +107,11 @@ class Task:
         places = zip(*(rows[name].to_pylist() for name in POSITION), strict=True)
         return [":".join(map(str, place)) for place in places]
 
-    def _refuse(self, delivery: SourceBatch, batch: TypedRows, result: Partial) -> None:
+    def _refuse(self, source: SourceBatch, batch: TypedRows, result: Partial) -> None:
         if self.strict:
             row, error = batch.rejected[0]
-            raise advised(error, batch.schema, f"{place_of(delivery, row)}: ")
-        result.keep_rejected(rejected_lines(delivery, batch))
+            raise advised(error, batch.schema, f"{source.place(row)}: ")
+        result.keep_rejected(rejected_lines(source, batch.rejected))
 
 
 def combined(parts: Iterable[Partial]) -> Partial:

@@ -1,4 +1,4 @@
-"""Notices settings that do not match the input, from the names in each source's first records."""
+"""The stage that notices settings which do not match the field names in the input."""
 
 import contextlib
 import difflib
@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 from stream_nb.connectors.source import Origin, Pause, SourceBatch, SourceStream
 from stream_nb.errors import RecordError, SettingsError
+from stream_nb.formats.format import Options
 from stream_nb.records.inference import SAMPLE
 from stream_nb.records.names import lies_in
 from stream_nb.records.schema import Schema
@@ -20,10 +21,18 @@ _IN_A_LIST = re.compile(r"(.+?)\.0\.")
 
 
 class SchemaCheck:
-    """A table's header settles the question. Keys may come later, so there it is a warning."""
+    """Compares the names in each origin's first records with those that the settings expect.
+
+    A table's header settles the question. In JSON a key may still come, so there it is a warning.
+    """
 
     def __init__(
-        self, schema: Schema, keep: Iterable[str], learning: bool, needs_label: bool
+        self,
+        schema: Schema,
+        keep: Iterable[str],
+        learning: bool,
+        needs_label: bool,
+        labels_may_follow: bool = False,
     ) -> None:
         self._schema, self._learning = schema, learning
         roles = schema.settings.roles
@@ -38,15 +47,17 @@ class SchemaCheck:
         # A new model keeps these for life, so a slip would spoil it.
         lasting = ("weight", "time") if schema.settings.fading.seconds else ("weight",)
         self._lasting = [roles[r] for r in lasting if r in roles and not schema.settled]
-        self.missing_label: SettingsError | None = None  # to raise if no label ever comes
+        self._labels_may_follow = labels_may_follow  # in a later run
+        self._missing_label: SettingsError | None = None
 
-    def over(self, source: SourceStream) -> SourceStream:
+    def __call__(self, source: SourceStream) -> SourceStream:
         origin: Origin | None = None
         found: dict[str, None] = {}
         left, hinted = 0, False
         for item in source:
             if isinstance(item, SourceBatch) and item.origin is not origin:
                 origin, table, found, left = item.origin, item.table, {}, SAMPLE
+                left *= not origin.interactive
             if origin and left > 0 and item is not Pause.IDLE:
                 if isinstance(item, SourceBatch):
                     found |= dict.fromkeys(self._names_in(item.table, left))
@@ -54,11 +65,16 @@ class SchemaCheck:
                 if item is Pause.END or table.has_fixed_names:
                     left = 0
                 if left <= 0 and found:
-                    self._judge(origin.name, list(found), table)
-            elif left > 0 and not hinted:  # on a slow stream the verdict may be hours away
+                    self._check(origin.name, list(found), table)
+            elif left > 0 and not hinted:  # on a slow stream the check may be hours away
                 hinted = True
                 self._hint(list(found))
             yield item
+
+    def finish(self, labelled: int) -> None:
+        """At the end of the input, with the number of records that had a label."""
+        if self._missing_label and not (labelled or self._labels_may_follow):
+            raise self._missing_label
 
     def _names_in(self, table: Table, limit: int) -> list[str]:
         names = self._schema.names
@@ -75,18 +91,18 @@ class SchemaCheck:
         if label is not None and label not in found and (closest := _closest(label, found)):
             log.warning("No record has had the label %r so far.%s", label, closest)
 
-    def _judge(self, source: str, found: list[str], table: Table) -> None:
+    def _check(self, source: str, found: list[str], table: Table) -> None:
         certain, label = table.has_fixed_names, self._label
         where = f"in {source}" if certain else f"in the first records of {source}"
         cure = f"The fields are: {_listed(found)}. {table.naming or _unwrapping(found)}".rstrip()
         if label is not None and label not in found:
             closest, may_follow = _closest(label, found), self._schema.settings.id is not None
             later = " If labels come later, add --labels or --label-wait." * may_follow
-            self.missing_label = SettingsError(
+            self._missing_label = SettingsError(
                 f"There is no label {label!r} {where}.{closest} {cure}{later}"
             )
             if certain or closest:
-                raise self.missing_label
+                raise self._missing_label
             fate = "wait for their labels" if may_follow else "are not learned"
             log.warning("No record has the label %r %s. They %s.", label, where, fate)
         roles = self._schema.settings.roles
@@ -95,7 +111,7 @@ class SchemaCheck:
         }:
             return  # late labels, which have no features
         if self._schema.settled:
-            self._judge_features(where, set(found), certain, cure)
+            self._check_features(where, set(found), certain, cure)
         for name in [n for n in self._named if not any(lies_in(other, n) for other in found)]:
             message = f"There is no field {name!r} {where}.{_closest(name, found)}"
             if certain and name in self._lasting:
@@ -104,7 +120,7 @@ class SchemaCheck:
             self._named.remove(name)
         self._lasting = []
 
-    def _judge_features(self, where: str, found: set[str], certain: bool, cure: str) -> None:
+    def _check_features(self, where: str, found: set[str], certain: bool, cure: str) -> None:
         features = [name for names in self._schema.groups for name in names]
         absent = [name for name in features if name not in found]
         if absent and absent == features:
@@ -116,6 +132,13 @@ class SchemaCheck:
             shifted = " Columns without a header must be where they were when it learned."
             note = shifted if absent[0].isdecimal() else ""
             log.warning("The model has fields that are not %s: %s.%s", where, _listed(absent), note)
+
+
+def expecting(options: Options, schema: Schema) -> Options:
+    """The options, with the names by which a reader can tell a header or a list of records."""
+    names = [*schema.fields, *schema.settings.roles.values()]
+    expected = frozenset(name.casefold() for name in names)
+    return options._replace(label=schema.settings.label, expected=expected)
 
 
 def _listed(names: list[str]) -> str:

@@ -1,4 +1,4 @@
-"""The commands that start from an empty model and keep none: `crosscheck` and `init`."""
+"""The `crosscheck` command."""
 
 import logging
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import typer
 
 from stream_nb.cli import terminal
-from stream_nb.cli.options import AsJson, Input, Shape, Sources, Tuning
+from stream_nb.cli.options import AsJson, Input, Shape, Sources, Tuning, Writing
 from stream_nb.errors import StreamNBError
 
 log = logging.getLogger(__name__)
@@ -17,32 +17,28 @@ def crosscheck(
 ) -> None:
     """Feed the same records to river, and compare statistics and posteriors."""
     from stream_nb.cli import jobs, running
-    from stream_nb.connectors.sources import expand
     from stream_nb.evaluation.crosscheck.comparison import Comparison, DisagreementError
+    from stream_nb.pipeline.build import Task, build_pipeline
     from stream_nb.pipeline.learning import new_learner
-    from stream_nb.pipeline.rejections import place_of
 
     learner = new_learner(shape.settings(tuning))
-    comparison, given.until_end = Comparison(learner), True
-    job = jobs.new_job(expand(sources or []), lambda: learner, given)
-    job.with_evidence, job.at_most = True, 1
-    job.observers.append(
-        lambda parcel, outcome: comparison.check(
-            parcel.batch, outcome, lambda row: place_of(parcel.delivery, row)
-        )
+    comparison, config = (
+        Comparison(learner),
+        jobs.run_config(sources, given, Writing(), bounded=True),
     )
+    pipeline = build_pipeline(config, Task(lambda: learner, comparison=comparison))
     try:
-        running.run_afresh(job, given)
+        running.run(pipeline, config)
         comparison.check_all_statistics()
     except DisagreementError as error:
         if as_json:
             terminal.print_json(comparison.report() | {"ok": False, "difference": str(error)})
         raise
-    log.info("%s", running.summary(job))
+    log.info("%s", running.summary(pipeline))
     if not learner.records:
         raise StreamNBError("There was no labelled record to compare. Check the input and --label.")
     if as_json:
-        terminal.print_json(comparison.report() | {"rejected": job.tally.rejected})
+        terminal.print_json(comparison.report() | {"rejected": pipeline.rejections.count})
     else:
         _print_agreement(comparison.report())
 
@@ -62,16 +58,3 @@ def _print_agreement(report: dict[str, Any]) -> None:
         ["departure", "predictions it changes"],
         ([DEPARTURES.get(name, "all of them together"), n] for name, n in changed.items()),
     )
-
-
-def init(sources: Sources = None, *, shape: Shape, tuning: Tuning, given: Input) -> None:
-    """Print a commented config, with the kinds inferred from the first records."""
-    from stream_nb.cli import jobs
-    from stream_nb.cli.config_text import config_text
-    from stream_nb.connectors.sources import expand
-    from stream_nb.pipeline.learning import new_learner
-
-    learner = new_learner(shape.settings(tuning))
-    given.until_end = True
-    schema = jobs.new_job(expand(sources or []), lambda: learner, given).preview()
-    typer.echo(config_text(schema, given), nl=False)

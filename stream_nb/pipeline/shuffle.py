@@ -1,14 +1,14 @@
-"""Puts typed records in a random order, which depends only on the seed and on their number."""
+"""The stage that shuffles the records. The order depends only on the seed and their number."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from stream_nb.connectors.source import SourceBatch
+from stream_nb.batches import TypedBatch, TypedStream
+from stream_nb.connectors.source import Origin, SourceBatch
 from stream_nb.errors import StreamNBError
 from stream_nb.native.arrays import NONE, Array
-from stream_nb.pipeline.intake import TypedBatch
 from stream_nb.records.batch import TypedRows, blank_rows
 from stream_nb.records.table import Records
 
@@ -28,41 +28,40 @@ class _Copied(Records):
         return self._columns[name]
 
 
-def shuffled(
-    parcels: Iterator[TypedBatch], seed: int, copied: Sequence[str] | None
-) -> Iterator[TypedBatch]:
+def shuffled(items: TypedStream, seed: int, copied: Sequence[str] | None) -> TypedStream:
     """Refusals go on at once. `copied` names the fields that are looked up later, if any row is."""
     batches, held = list[TypedRows](), 0
     ids, columns = list[Any](), {name: list[Any]() for name in copied or ()}
-    for parcel in parcels:
-        delivery, batch = parcel.delivery, parcel.batch
-        batches.append(batch._replace(rejected=[]))
-        held += sum(array.nbytes for array in batch.rows)
+    for batch in (item for item in items if isinstance(item, TypedBatch)):
+        source, typed = batch.source, batch.typed
+        batches.append(typed._replace(rejected=[]))
+        held += sum(array.nbytes for array in typed.rows)
         if copied is not None:
-            rows = batch.accepted.tolist()
-            ids += map(delivery.ids.__getitem__, rows)
+            rows = typed.accepted.tolist()
+            ids += map(source.ids.__getitem__, rows)
             for name, column in columns.items():
-                column.extend(map(delivery.table.values(name).__getitem__, rows))
+                column.extend(map(source.table.values(name).__getitem__, rows))
             held += len(rows) * (len(columns) + 1) * _COPIED_BYTES
         if held > MAX_BYTES:
             raise StreamNBError(
                 f"--shuffle holds the records in memory, and these pass its limit of "
                 f"{MAX_BYTES / 1e9:g} GB. Replay a sample, or shuffle the file beforehand."
             )
-        none = batch._replace(rows=batch.rows.part(0, 0), accepted=batch.accepted[:0])
-        yield parcel._replace(batch=none._replace(start=0, stop=len(batch.rejected)))
+        none = typed._replace(rows=typed.rows.part(0, 0), accepted=typed.accepted[:0])
+        yield batch._replace(typed=none)
     if not batches:
         return
     whole = _joined(batches)
     order = np.random.default_rng(seed).permutation(whole.stop)
+    origin = Origin(source.origin.name)
     stride = max(_CELLS // (len(whole.schema.fields) + 8), 1)
     for start in range(0, whole.stop, stride):
         chosen = order[start : start + stride]
         size, done = len(chosen), (start + len(chosen)) / whole.stop
         table = _Copied({name: _at(column, chosen) for name, column in columns.items()}, size)
         part = whole._replace(rows=whole.rows.take(chosen), accepted=np.arange(size), stop=size)
-        mixed = SourceBatch(delivery.origin, table, _at(ids, chosen), delivery.positions, done)
-        yield TypedBatch(parcel.learner, mixed, part)
+        mixed = SourceBatch(origin, table, _at(ids, chosen), source.positions, done)
+        yield TypedBatch(batch.learner, mixed, part)
 
 
 def _at(column: list[Any], rows: Array) -> list[Any]:
@@ -71,14 +70,14 @@ def _at(column: list[Any], rows: Array) -> list[Any]:
 
 def _joined(batches: list[TypedRows]) -> TypedRows:
     """One batch, with the fields of the last. It empties the list, so that memory is freed."""
-    schema, size = batches[-1].schema, sum(len(batch.accepted) for batch in batches)
+    schema, size = batches[-1].schema, sum(len(typed.accepted) for typed in batches)
     rows, data, labels = blank_rows(size, schema), bytearray(), dict[Any, int]()
     stop = size
     while batches:
-        batch = batches.pop()
-        steps, numbers, binned, cells, own_data = batch.rows.part(0, len(batch.accepted))
+        typed = batches.pop()
+        steps, numbers, binned, cells, own_data = typed.rows.part(0, len(typed.accepted))
         here, stop = slice(stop - len(steps), stop), stop - len(steps)
-        numbered = [labels.setdefault(label, len(labels)) for label in batch.labels]
+        numbered = [labels.setdefault(label, len(labels)) for label in typed.labels]
         rows.steps[here] = steps
         rows.steps["label"][here] = np.array([*numbered, NONE])[steps["label"]]
         rows.numbers[here, : numbers.shape[1]] = numbers

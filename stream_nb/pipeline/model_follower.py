@@ -1,4 +1,4 @@
-"""A model that follows its directory, for those who only read."""
+"""The newest model of a directory, for a process that only reads it."""
 
 import logging
 import threading
@@ -16,11 +16,11 @@ from stream_nb.snapshots.versions import Version
 
 log = logging.getLogger(__name__)
 
-_LOOK_EVERY = 0.1  # seconds
-_LOOK_SELDOM = 2.0  # where each look is a request, or after one that failed
+_POLL_EVERY = 0.1  # seconds
+_POLL_SELDOM = 2.0  # where each poll is a request, or after one that failed
 
 
-class Latest:
+class ModelFollower:
     """Call it for the newest snapshot, with these settings laid over it."""
 
     def __init__(self, directory: ModelDirectory, settings: Mapping[str, Any]) -> None:
@@ -28,16 +28,16 @@ class Latest:
         self._listed, self._trouble = directory.versions()[-1:], ""
         self._numbers = weakref.WeakKeyDictionary[Learner, int]()
         self._newest = self._load()
-        self.version, self._look_at = self._newest[0], 0.0
-        self._plan_look()
+        self.version, self._poll_at = self._newest[0], 0.0
+        self._plan_poll()
 
     def __call__(self) -> Learner:
-        if time.monotonic() >= self._look_at:
-            self._look_at = float("inf")
+        if time.monotonic() >= self._poll_at:
+            self._poll_at = float("inf")
             if self._directory.store.remote:  # a slow or absent server must not hold up answers
-                threading.Thread(target=self._look, daemon=True).start()
+                threading.Thread(target=self._poll, daemon=True).start()
             else:
-                self._look()
+                self._poll()
         self.version, learner = self._newest
         return learner
 
@@ -45,7 +45,7 @@ class Latest:
         """The version of a model that this gave, which may no longer be the newest."""
         return self._numbers[learner]
 
-    def _look(self) -> None:
+    def _poll(self) -> None:
         try:
             listed = self._directory.versions()[-1:]
             if listed and listed != self._listed:
@@ -57,11 +57,11 @@ class Latest:
                 log.warning("Going on with snapshot %d. %s", self.version.number, error)
             self._trouble = str(error)
         finally:
-            self._plan_look()
+            self._plan_poll()
 
-    def _plan_look(self) -> None:
+    def _plan_poll(self) -> None:
         seldom = self._directory.store.remote or self._trouble
-        self._look_at = time.monotonic() + (_LOOK_SELDOM if seldom else _LOOK_EVERY)
+        self._poll_at = time.monotonic() + (_POLL_SELDOM if seldom else _POLL_EVERY)
 
     def _load(self) -> tuple[Version, Learner]:
         snapshot = self._directory.load()

@@ -1,9 +1,8 @@
-"""The `serve` command, and the server that `learn --http` runs beside its job."""
+"""The `serve` command, and the server that `learn --http` runs beside its pipeline."""
 
 import contextlib
 import json
 import logging
-import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -13,13 +12,14 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from stream_nb.cli.groups import Group
-from stream_nb.cli.options import Input, ModelPath, ResetFields, Resuming, Shape, Tuning, names_in
+from stream_nb.cli.options import ModelPath, ResetFields, Resuming, Shape, Tuning, names_in
 from stream_nb.errors import SettingsError
 
 if TYPE_CHECKING:
-    from stream_nb.pipeline.job import Job
+    from stream_nb.pipeline.build import RunConfig
+    from stream_nb.pipeline.learning import OpenModel
+    from stream_nb.pipeline.pipeline import Pipeline
     from stream_nb.server.address import Door
-    from stream_nb.snapshots.directory import ModelDirectory
 
 log = logging.getLogger(__name__)
 
@@ -54,9 +54,10 @@ def serve(
 
     Without --learn it never writes to DIR, and takes up newer snapshots as they appear.
     """
-    from stream_nb.cli import jobs, running
-    from stream_nb.pipeline.latest import Latest
-    from stream_nb.pipeline.learning import learning_into
+    from stream_nb.cli import running
+    from stream_nb.pipeline.build import RunConfig
+    from stream_nb.pipeline.learning import open_model
+    from stream_nb.pipeline.model_follower import ModelFollower
     from stream_nb.server.running import serving
     from stream_nb.server.subject import Followed
     from stream_nb.snapshots.directory import ModelDirectory
@@ -64,27 +65,23 @@ def serve(
     if reset_field and not learn:
         raise SettingsError("--reset-field changes the model, so it needs --learn.")
     web.http = web.http or _DEFAULT_PORT
-    directory, settings = ModelDirectory(model), shape.settings(tuning)
-    with opened(web) as door:
-        assert door
+    directory, settings, config = ModelDirectory(model), shape.settings(tuning), RunConfig()
+    with listening(web) as listener, running.stopping_on_signals(config.stop):
+        assert listener
         if not learn:
-            subject, stop = Followed(Latest(directory, settings)), threading.Event()
-            with running.stopping_on_signals(stop), serving(subject, door, stop):
-                subject.follow(stop)
+            subject = Followed(ModelFollower(directory, settings))
+            with serving(subject, listener, config.stop):
+                subject.follow(config.stop)
             return
-        every = resuming.every()
-        with learning_into(directory, settings, names_in(reset_field), every) as learning:
-            job = jobs.new_job([], lambda: learning.learner, Input())
-            jobs.resume(job, learning, directory, Input())
-            with alongside(job, directory, door, by_http=True):
-                running.run(job)
-    if saved := learning.checkpoints.latest:
-        total = f"{(records := learning.learner.records):,} record{'s' * (records != 1)}"
+        with open_model(directory, settings, names_in(reset_field), resuming.every()) as opened:
+            pipeline = learn_and_serve(config, opened, listener, by_http=True)
+    if saved := pipeline.committer.latest:
+        total = f"{(records := opened.learner.records):,} record{'s' * (records != 1)}"
         log.info("Snapshot %d in %s holds %s.", saved.number, model, total)
 
 
 @contextlib.contextmanager
-def opened(web: Serving) -> Iterator["Door | None"]:
+def listening(web: Serving) -> Iterator["Door | None"]:
     """Enter this first: a run whose address is unsafe or taken then fails before it has begun."""
     if web.log_json:
         for handler in logging.getLogger("stream_nb").handlers:
@@ -101,21 +98,18 @@ def opened(web: Serving) -> Iterator["Door | None"]:
         yield door
 
 
-@contextlib.contextmanager
-def alongside(
-    job: "Job", directory: "ModelDirectory", door: "Door | None", by_http: bool = False
-) -> Iterator[None]:
-    """Answer from the job's model while the block runs the job."""
-    if door is None:
-        yield
-        return
-    from stream_nb.evaluation.metrics import Metrics
+def learn_and_serve(
+    config: "RunConfig", model: "OpenModel", listener: "Door", by_http: bool
+) -> "Pipeline":
+    """Run a learner to its end, and answer from its model meanwhile."""
+    from stream_nb.cli import running
     from stream_nb.server.running import serving
     from stream_nb.server.subject import Taught
 
-    job.metrics = job.metrics or Metrics()
-    with serving(Taught(job, directory, by_http), door, job.reading.stop):
-        yield
+    subject = Taught(config, model, by_http)
+    with serving(subject, listener, config.stop):
+        running.run(subject.pipeline, config, subject.on_step)
+    return subject.pipeline
 
 
 class _AsJson(logging.Formatter):

@@ -1,0 +1,68 @@
+"""The `learn` command."""
+
+import dataclasses
+import logging
+from pathlib import PurePath
+from typing import Annotated
+
+from typer import Option
+
+from stream_nb.cli import serve
+from stream_nb.cli.options import (
+    Input,
+    ModelPath,
+    ResetFields,
+    Resuming,
+    Shape,
+    Sources,
+    Tuning,
+    Writing,
+    names_in,
+)
+
+log = logging.getLogger(__name__)
+
+
+def learn(
+    sources: Sources = None,
+    *,
+    model: ModelPath,
+    shape: Shape,
+    tuning: Tuning,
+    resuming: Resuming,
+    given: Input,
+    writing: Writing,
+    web: serve.Serving,
+    again: Annotated[bool, Option("--again", help="Learn what was read before once more.")] = False,
+    reset_field: ResetFields = None,
+) -> None:
+    """Learn from labelled records, with snapshots, resuming from DIR.
+
+    With --output, every record is predicted first, labelled or not. With --http, queries are
+    answered meanwhile.
+    """
+    from stream_nb.cli import jobs, running
+    from stream_nb.evaluation.metrics import Metrics
+    from stream_nb.pipeline.build import Task, build_pipeline
+    from stream_nb.pipeline.learning import open_model
+    from stream_nb.snapshots.directory import ModelDirectory
+
+    directory, every, settings = ModelDirectory(model), resuming.every(), shape.settings(tuning)
+    with serve.listening(web) as listener:
+        config = jobs.run_config(sources, given, writing, learner_name=PurePath(model).name)
+        config = dataclasses.replace(config, again=again)
+        with (
+            running.stopping_on_signals(config.stop),
+            open_model(directory, settings, names_in(reset_field), every) as opened,
+        ):
+            before = opened.learner.records
+            if listener:
+                pipeline = serve.learn_and_serve(config, opened, listener, by_http=False)
+            else:
+                task = Task.learn(opened, Metrics() if config.layout else None)
+                running.run(pipeline := build_pipeline(config, task), config)
+    kept = f" See {pipeline.rejections.place}." if pipeline.rejections.count else ""
+    log.info("%s%s", running.summary(pipeline), kept)
+    if saved := pipeline.committer.latest:
+        learned, total = f"{opened.learner.records - before:,}", f"{opened.learner.records:,}"
+        log.info("Learned %s. Snapshot %d in %s holds %s.", learned, saved.number, model, total)

@@ -1,0 +1,206 @@
+"""Builds a pipeline. This is the one place that knows which stages a run has."""
+
+import contextlib
+import functools
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from stream_nb.connectors.endpoints import Endpoints, is_pipe
+from stream_nb.connectors.files.sink import Ledger
+from stream_nb.connectors.sink import Sink
+from stream_nb.connectors.source import Source, SourceConfig
+from stream_nb.errors import SettingsError
+from stream_nb.evaluation.metrics import Metrics
+from stream_nb.evaluation.model_selection import Candidate
+from stream_nb.formats.format import Options
+from stream_nb.labels.delay import Delay
+from stream_nb.labels.feed import LabelFeed
+from stream_nb.labels.joiner import Joiner
+from stream_nb.learner.learner import Learner
+from stream_nb.pipeline.checkpointer import Checkpointer, Committer
+from stream_nb.pipeline.label_input import LabelInput
+from stream_nb.pipeline.learning import OpenModel
+from stream_nb.pipeline.pipeline import Pipeline, Stage
+from stream_nb.pipeline.predictions import Layout, PredictionWriter
+from stream_nb.pipeline.reject_rate import check_reject_rate
+from stream_nb.pipeline.rejections import Rejections
+from stream_nb.pipeline.schema_check import SchemaCheck, expecting
+from stream_nb.pipeline.scoring import LearnOnly, ModelLock, Scorer, TestThenTrain, WithCandidates
+from stream_nb.pipeline.shuffle import shuffled
+from stream_nb.pipeline.typing_stage import TypingStage, infer_kinds
+from stream_nb.records.schema import Schema
+
+if TYPE_CHECKING:
+    from stream_nb.evaluation.crosscheck.comparison import Comparison
+
+
+@dataclass(frozen=True)
+class RunConfig:
+    """What a run reads and writes, and how."""
+
+    endpoints: Endpoints = field(default_factory=Endpoints)
+    options: Options = field(default_factory=Options)
+    layout: Layout | None = None  # of the predictions, if they are written
+    strict: bool = False
+    until_end: bool = False
+    again: bool = False
+    stop: threading.Event = field(default_factory=threading.Event)
+
+
+@dataclass(frozen=True)
+class Task:
+    """What a run does with its records."""
+
+    model: Callable[[], Learner]
+    learning: bool = True
+    saved_to: OpenModel | None = None
+    metrics: Metrics | None = None
+    lock: ModelLock = field(default_factory=ModelLock)
+    version_of: Callable[[Learner], int] | None = None  # for predictions that name their snapshot
+    # For a replay or a cross-check:
+    candidates: Sequence[Candidate] = ()  # further models, on the same records
+    delay: Delay | None = None
+    shuffle: int | None = None  # a seed
+    comparison: "Comparison | None" = None
+
+    @classmethod
+    def learn(cls, model: OpenModel, metrics: Metrics | None) -> "Task":
+        return cls(lambda: model.learner, saved_to=model, metrics=metrics)
+
+
+def build_pipeline(config: RunConfig, task: Task, source: Source | None = None) -> Pipeline:
+    """`source` stands in for the named ones. A task that is saved resumes from its snapshot."""
+    endpoints, saved = config.endpoints, task.saved_to
+    source = source or endpoints.source()
+    sinks = endpoints.sinks(Ledger(saved.writer.directory, saved.version) if saved else None)
+    label_input = _label_input(endpoints, task)
+    joiner = _joiner(endpoints, task, label_input)
+    kept_in = endpoints.rejected_place or (saved.writer.directory.store.rejected if saved else None)
+    return Pipeline(
+        config=_source_config(config, task),
+        source=source,
+        schema_check=_schema_check(config, task, joiner),
+        typing=TypingStage(task.model, task.learning, config.strict),
+        stages=_stages(config, task, joiner),
+        rejections=Rejections(sinks, kept_in, config.strict),
+        label_input=label_input,
+        joiner=joiner,
+        scorer=_scorer(config, task, joiner),
+        writer=PredictionWriter(sinks, config.layout, task.version_of) if config.layout else None,
+        sinks=sinks,
+        committer=_committer(task, source, sinks, joiner, label_input),
+    )
+
+
+def inferred_schema(config: RunConfig, task: Task) -> Schema:
+    """The kinds that a run would infer."""
+    pipeline = build_pipeline(config, task)
+    with contextlib.closing(pipeline.source):
+        checked = pipeline.schema_check(pipeline.source.read(pipeline.config))
+        schema, _ = infer_kinds(checked, task.model().schema)
+    pipeline.schema_check.finish(labelled=0)
+    return schema
+
+
+def _source_config(config: RunConfig, task: Task) -> SourceConfig:
+    positions = dict(task.saved_to.progress.positions) if task.saved_to else None
+    options = expecting(config.options, task.model().schema)
+    return SourceConfig(options, positions, config.again, config.until_end, config.stop)
+
+
+def _schema_check(config: RunConfig, task: Task, joiner: Joiner | None) -> SchemaCheck:
+    learner, layout = task.model(), config.layout
+    may_only_predict = not task.learning or bool(layout and learner.records)
+    return SchemaCheck(
+        learner.schema,
+        layout.keep if layout else (),
+        task.learning,
+        needs_label=not (may_only_predict or (joiner and joiner.expects_labels)),
+        labels_may_follow=bool(joiner and task.saved_to),
+    )
+
+
+def _stages(config: RunConfig, task: Task, joiner: Joiner | None) -> list[Stage]:
+    """Those between typing and the joiner, in order."""
+    stages: list[Stage | None] = [
+        task.delay.with_times if task.delay else None,
+        None if config.strict else check_reject_rate,
+        None if task.shuffle is None else _shuffle(config, task, task.shuffle, joiner),
+    ]
+    return [stage for stage in stages if stage]
+
+
+def _shuffle(config: RunConfig, task: Task, seed: int, joiner: Joiner | None) -> Stage:
+    settings, layout = task.model().settings, config.layout
+    if seed < 0:
+        raise SettingsError(f"shuffle is {seed}. Give a seed of 0 or more.")
+    if config.endpoints.follow:
+        raise SettingsError("--shuffle needs the whole input, so it cannot --follow a file.")
+    timed = task.delay and not task.delay.span.records
+    if timed or settings.label_wait or config.endpoints.labels:
+        raise SettingsError(
+            "Shuffled records are out of step with late labels. Leave out --shuffle, or have the "
+            "labels in the records and give --delay as a number of records."
+        )
+    if layout and layout.source:
+        raise SettingsError(
+            "Shuffled predictions cannot say which source they are from. Join the sources into "
+            "one, or leave out --output."
+        )
+    roles = [settings.roles[role] for role in ("id", "time") if role in settings.roles]
+    copied = [*roles, *(layout.keep if layout else ())] if layout or joiner else None
+    return functools.partial(shuffled, seed=seed, copied=copied)
+
+
+def _label_input(endpoints: Endpoints, task: Task) -> LabelInput | None:
+    sources, labels, learner = endpoints.sources, endpoints.labels, task.model()
+    if not labels:
+        return None
+    if set(sources) & set(labels):
+        raise SettingsError("Labels on the same stream are joined anyway. Leave out --labels.")
+    at_rest = not endpoints.follow and all(Path(name).is_file() for name in sources)
+    backfill = at_rest and learner.settings.label_wait is not None
+    feed = LabelFeed(learner, any(map(is_pipe, labels)), backfill, endpoints.follow)
+    return LabelInput(endpoints.label_source(), feed)
+
+
+def _joiner(endpoints: Endpoints, task: Task, labels: LabelInput | None) -> Joiner | None:
+    learner = task.model()
+    settings = learner.settings
+    if not (task.learning and (settings.id is not None or labels or task.delay)):
+        return None
+    at_rest = not endpoints.follow and any(Path(name).is_file() for name in endpoints.sources)
+    if settings.wait.seconds and settings.time is None and at_rest:
+        raise SettingsError(
+            f"In a file, a wait of {settings.label_wait} needs each record's time. Name the field "
+            "(--time), or give --label-wait as a number of events."
+        )
+    return Joiner(learner, labels.feed if labels else None, task.delay)
+
+
+def _scorer(config: RunConfig, task: Task, joiner: Joiner | None) -> Scorer:
+    if not (config.layout or task.metrics or task.comparison):
+        return LearnOnly()
+    explains = bool(config.layout and config.layout.explain)
+    scorer = TestThenTrain(task.metrics, joiner, explains, task.lock, task.comparison)
+    return WithCandidates(scorer, task.candidates, joiner) if task.candidates else scorer
+
+
+def _committer(
+    task: Task,
+    source: Source,
+    sinks: Sequence[Sink],
+    joiner: Joiner | None,
+    labels: LabelInput | None,
+) -> Committer:
+    feed = labels.feed if labels else None
+    label_positions = feed.state if feed else dict
+    if task.saved_to is None:
+        return Committer(sinks, label_positions)
+    stages = {"metrics": task.metrics, "joiner": joiner, "label_positions": feed}
+    stateful = {name: stage for name, stage in stages.items() if stage}
+    start_moves = source.start_moves or bool(labels and labels.source.start_moves)
+    return Checkpointer(sinks, label_positions, task.saved_to, stateful, start_moves)

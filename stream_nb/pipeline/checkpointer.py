@@ -1,0 +1,167 @@
+"""When and in which order a run's work is made durable."""
+
+import contextlib
+import logging
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Protocol
+
+from stream_nb.batches import TypedBatch
+from stream_nb.connectors.sink import Reached, Sink
+from stream_nb.connectors.source import Origin, Positions
+from stream_nb.pipeline.checkpoint import Checkpoint, StageState
+from stream_nb.pipeline.learning import OpenModel
+from stream_nb.snapshots.versions import Version
+
+log = logging.getLogger(__name__)
+
+
+class Stateful(Protocol):
+    """A stage whose state a run takes over from the one before."""
+
+    def state(self) -> StageState: ...
+    def restore(self, state: StageState) -> None: ...
+
+
+class Committer:
+    """Tells the sinks how far the input is dealt with. For a run that takes no snapshots."""
+
+    def __init__(self, sinks: Sequence[Sink], label_positions: Callable[[], Positions]) -> None:
+        self.latest: Version | None = None  # the last snapshot of this run
+        self._sinks, self._reached = sinks, Reached(label_positions=label_positions)
+        self._consistent = True  # the stages hold exactly the records up to `_reached`
+
+    @property
+    def records_to_next(self) -> int | None:
+        """Before a snapshot falls due, if snapshots go by records."""
+        return None
+
+    @contextlib.contextmanager
+    def processing(self, batch: TypedBatch) -> Iterator[None]:
+        """Around the work on a batch. If that fails, nothing more is committed."""
+        for sink in self._sinks:
+            sink.begin(batch.source.origin)
+        self._consistent = False
+        yield
+        self._reached = self._reached._replace(batch=batch.source, rows=batch.typed.stop)
+        self._consistent = batch.trusted  # while a source is in doubt, its output is held back
+
+    @contextlib.contextmanager
+    def processing_labels(self, count: Callable[[], int]) -> Iterator[None]:
+        """Around the work on late labels between batches. `count` grows with each that is done."""
+        for sink in () if self._reached.batch else self._sinks:
+            sink.begin(None)
+        consistent, self._consistent = self._consistent, False
+        yield
+        self._consistent = consistent
+
+    def between_batches(self) -> None:
+        for sink in self._sinks if self._consistent else ():
+            sink.advance(self._reached)
+
+    def finish(self, failed: bool) -> None:
+        for sink in self._sinks if self._consistent else ():
+            sink.flush(self._reached)
+
+
+class Checkpointer(Committer):
+    """Also snapshots the model, together with the positions and the state of every stage."""
+
+    def __init__(
+        self,
+        sinks: Sequence[Sink],
+        label_positions: Callable[[], Positions],
+        model: OpenModel,
+        stages: Mapping[str, Stateful],  # by their field in `Progress`
+        start_moves: bool,
+    ) -> None:
+        super().__init__(sinks, label_positions)
+        self.progress = model.progress  # as of the last snapshot
+        self._model, self._stages, self._start_moves = model, stages, start_moves
+        self._earlier = dict(model.progress.positions)  # of the origins before the present one
+        self._origin: Origin | None = None
+        self._unsaved, self._since = 0, time.monotonic()
+        for name, stage in stages.items():
+            if state := getattr(model.progress, name):
+                stage.restore(state)
+
+    @property
+    def records_to_next(self) -> int | None:
+        every = self._model.every.records
+        return max(int(every - self._unsaved % every), 1) if every else None
+
+    @contextlib.contextmanager
+    def processing(self, batch: TypedBatch) -> Iterator[None]:
+        origin, before = batch.source.origin, self._origin
+        next_origin = origin if before and origin is not before else None
+        # After a crash, a file's output is cut off and a pipe's is kept, so they must not mix.
+        mixes = bool(before and before.rewindable != origin.rewindable)
+        if mixes or not batch.trusted:  # what came before a doubtful source is not in doubt
+            self.commit()
+        self._commit_for_sinks(next_origin)
+        if origin is not before:
+            self._origin, self._earlier = origin, self._earlier | self._reached.positions()
+        with super().processing(batch):
+            yield
+        self._unsaved += max(batch.size, 1)  # positions can move with no record
+
+    @contextlib.contextmanager
+    def processing_labels(self, count: Callable[[], int]) -> Iterator[None]:
+        before = count()
+        with super().processing_labels(count):
+            yield
+        self._unsaved += count() - before
+
+    def between_batches(self) -> None:
+        super().between_batches()
+        if (every := self._model.every).records:
+            due = self._unsaved >= every.records
+        else:
+            due = time.monotonic() - self._since >= every.seconds
+        if (due and self._worth_saving) or (self._start_moves and not self.latest):
+            self.commit()
+        self._commit_for_sinks(None)
+
+    def commit(self, even_unchanged: bool = False) -> None:
+        """Topics are committed and files are synced, then one snapshot says how far all got.
+
+        A crash in between leaves output beyond the last snapshot. The next run cuts that off a
+        file. For a topic, it learns those records again and holds back their predictions.
+        """
+        self._since = time.monotonic()
+        if not self._consistent or not (self._unsaved or even_unchanged):
+            return
+        for sink in self._sinks:
+            sink.flush(self._reached)
+        for sink in self._sinks:
+            sink.before_snapshot()
+        positions = self._earlier | self._reached.positions()
+        self.progress = self.progress.replace(
+            positions={key: at for key, at in positions.items() if at},
+            **{name: stage.state() for name, stage in self._stages.items()},
+        )
+        checkpoint = Checkpoint(self._model.learner, self.progress)
+        self.latest = self._model.writer.publish(checkpoint.state())
+        self._unsaved, self._since = 0, time.monotonic()
+
+    def finish(self, failed: bool) -> None:
+        super().finish(failed)
+        if failed:
+            if self._worth_saving:
+                self.commit()
+            return
+        self.commit(even_unchanged=self._model.settings_changed and not self.latest)
+        if self._consistent:
+            for sink in self._sinks:
+                sink.after_last_snapshot()
+        elif self._unsaved:
+            log.warning("Most records so far were refused, so nothing from this source was saved.")
+
+    @property
+    def _worth_saving(self) -> bool:
+        """Until a label has come, the settings may be wrong. Events that wait must be kept."""
+        return bool(self._model.learner.records) or "joiner" in self._stages
+
+    def _commit_for_sinks(self, next_origin: Origin | None) -> None:
+        if any(sink.needs_snapshot(next_origin) for sink in self._sinks):
+            self.commit(even_unchanged=self._worth_saving)

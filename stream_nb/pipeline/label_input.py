@@ -1,0 +1,39 @@
+"""The way of late labels from a source of their own to the joiner's feed."""
+
+import dataclasses
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from stream_nb.batches import TypedBatch
+from stream_nb.connectors.source import Source, SourceConfig
+from stream_nb.formats.format import Options
+from stream_nb.labels.feed import LabelFeed, with_pause_times
+from stream_nb.pipeline.reject_rate import check_reject_rate
+from stream_nb.pipeline.schema_check import SchemaCheck, expecting
+from stream_nb.pipeline.threads import Threads
+
+_CURE = "Each record of --labels needs the --id field and the --label field."
+
+
+@dataclass(frozen=True)
+class LabelInput:
+    source: Source
+    feed: LabelFeed
+
+    def start(
+        self, threads: Threads, events: SourceConfig, refuse: Callable[[TypedBatch], None]
+    ) -> None:
+        """The labels have a format and positions of their own."""
+        feed = self.feed
+        config = dataclasses.replace(
+            events,
+            options=expecting(Options(), feed.schema),
+            positions=None if events.positions is None else feed.state(),
+            # Events read before a signal still need their labels, but a pipe's writer may be dead.
+            stop=events.stop if feed.from_pipe else threading.Event(),
+        )
+        check = SchemaCheck(feed.schema, (), learning=False, needs_label=True)
+        typed = check_reject_rate(feed.typed(check(self.source.read(config))), _CURE)
+        stream = threads.prefetch("labels", with_pause_times(typed), config.stop)
+        feed.start(stream, events.stop, refuse)

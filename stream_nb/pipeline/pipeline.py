@@ -1,0 +1,193 @@
+"""A pipeline, and the loop that takes each batch through its stages. `build` makes one.
+
+Three threads work at once. One reads the source. One checks and types what was read. The caller's
+joins late labels, scores, learns, writes and commits.
+"""
+
+import contextlib
+import dataclasses
+import logging
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from stream_nb.batches import TypedBatch, TypedStream
+from stream_nb.connectors.sink import Sink
+from stream_nb.connectors.source import Origin, Source, SourceBatch, SourceConfig, SourceStream
+from stream_nb.errors import StreamNBError
+from stream_nb.labels.idle import Idle, with_idle_times
+from stream_nb.labels.joiner import Joiner, Plan
+from stream_nb.native.arrays import NONE
+from stream_nb.pipeline.checkpointer import Committer
+from stream_nb.pipeline.label_input import LabelInput
+from stream_nb.pipeline.predictions import PredictionWriter
+from stream_nb.pipeline.rejections import Rejections
+from stream_nb.pipeline.schema_check import SchemaCheck
+from stream_nb.pipeline.scoring import Scorer
+from stream_nb.pipeline.threads import Threads
+from stream_nb.pipeline.typing_stage import TypingStage, announce_fields
+
+log = logging.getLogger(__name__)
+
+Stage = Callable[[TypedStream], TypedStream]
+Steps = Iterator[TypedBatch | None]
+
+_STEP_SECONDS = 0.2  # about the longest that a signal or a due snapshot waits
+_FIRST_STEP = 64  # records
+
+
+@dataclass
+class Tally:
+    """What a run has done so far."""
+
+    read: int = 0
+    labelled: int = 0
+    progress: float | None = None
+    origins: dict[int, Origin] = field(default_factory=dict)
+    started: float = field(default_factory=time.monotonic)
+
+    @property
+    def skipped(self) -> int:
+        return sum(origin.skipped for origin in self.origins.values())
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self.started
+
+    def add(self, batch: TypedBatch) -> None:
+        self.read += batch.size
+        self.labelled += int((batch.typed.rows.steps["label"] != NONE).sum())
+        self.progress = batch.source.progress
+        self.origins[id(batch.source.origin)] = batch.source.origin
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """The stages, in the order in which a record meets them."""
+
+    config: SourceConfig
+    source: Source
+    schema_check: SchemaCheck
+    typing: TypingStage
+    stages: Sequence[Stage]
+    rejections: Rejections
+    label_input: LabelInput | None
+    joiner: Joiner | None
+    scorer: Scorer
+    writer: PredictionWriter | None
+    sinks: Sequence[Sink]
+    committer: Committer
+    tally: Tally = field(default_factory=Tally)
+
+    @property
+    def lag(self) -> int | None:
+        """How many events and labels wait to be read, if their sources know."""
+        lags = [self.source.lag, self.label_input.source.lag if self.label_input else None]
+        return None if lags == [None, None] else sum(filter(None, lags))
+
+    @property
+    def unlabelled(self) -> int:
+        return self.tally.read - self.tally.labelled - self.rejections.count
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[Steps]:
+        """Gives the steps of the run. Leaving the block ends the threads, and commits.
+
+        Each step is a batch that has just taken effect, or None every 50 ms while there is none.
+        Between two steps the stages stand still.
+        """
+        with contextlib.ExitStack() as stack:
+            stack.callback(self.source.close)
+            if self.label_input:
+                stack.callback(self.label_input.source.close)
+            answered = [stack.enter_context(sink.open(self.config)) for sink in self.sinks]
+            positions = {key: at for each in answered for key, at in each.items()}
+            try:
+                with Threads() as threads:
+                    yield self._steps(threads, dataclasses.replace(self.config, answered=positions))
+            except (StreamNBError, OSError) as error:
+                self._save_what_is_whole(error)
+                raise
+            self.committer.finish(failed=False)
+
+    def _steps(self, threads: Threads, config: SourceConfig) -> Steps:
+        if self.label_input:
+            self.label_input.start(threads, config, self.rejections.add)
+        read = threads.prefetch("read", _decoded(self.source.read(config)), config.stop)
+        typed = self.typing(self.schema_check(filter(None, read)))
+        for stage in self.stages:
+            typed = stage(typed)
+        step = _StepSize()
+        items = threads.prefetch("type", typed, config.stop)
+        for item in with_idle_times(items, self.joiner, config.stop):
+            if isinstance(item, TypedBatch):
+                yield from self._process(item, step)
+                continue
+            if isinstance(item, Idle) and self.joiner:
+                self._process_labels(self.joiner, item)
+            self.committer.between_batches()
+            yield None
+        self.schema_check.finish(self.tally.labelled)
+
+    def _process(self, batch: TypedBatch, step: "_StepSize") -> Steps:
+        learner, typed, origin = batch.learner, batch.typed, batch.source.origin
+        start, checked = typed.start, False
+        while origin.must_finish or not self.config.stop.is_set():
+            if not checked:  # before anything changes, so that a last snapshot is still possible
+                self.rejections.stop_if_strict(batch)
+                announce_fields(learner.schema, typed.schema if batch.size else learner.schema)
+                learner.classes.check_room(learner.new_labels(typed))
+                checked = True
+            records = min(step.records, self.committer.records_to_next or step.records)
+            part = batch.part(start, start := min(start + records, typed.stop))
+            with self.committer.processing(part), step.timed(part.size):
+                if part.size:
+                    self.rejections.add(part)
+                    plan = self.joiner.plan(part) if self.joiner else None
+                    self._score(plan.batch if plan else part, plan)
+            self.tally.add(part)
+            self.committer.between_batches()
+            yield part
+            if start == typed.stop:
+                return
+
+    def _process_labels(self, joiner: Joiner, idle: Idle) -> None:
+        with self.committer.processing_labels(lambda: joiner.progress):
+            if plan := joiner.plan_meanwhile(idle.events_ended):
+                self._score(plan.batch, plan)
+
+    def _score(self, batch: TypedBatch, plan: Plan | None) -> None:
+        for scored in self.scorer.run(batch, plan):
+            if self.writer:
+                self.writer.write(scored)
+
+    def _save_what_is_whole(self, cause: Exception) -> None:
+        self.config.stop.set()  # so that no sink waits for a server that is away
+        try:
+            self.committer.finish(failed=True)
+        except (StreamNBError, OSError) as error:
+            if str(error) != str(cause):
+                log.warning("The work since the last snapshot could not be saved: %s", error)
+
+
+class _StepSize:
+    """How many records to work on at once, judged by the time that the last ones took."""
+
+    def __init__(self) -> None:
+        self.records = _FIRST_STEP
+
+    @contextlib.contextmanager
+    def timed(self, records: int) -> Iterator[None]:
+        started = time.monotonic()
+        yield
+        fitting = records * _STEP_SECONDS / max(time.monotonic() - started, 1e-6)
+        if records >= self.records or fitting < records:  # a short batch says little of a long one
+            self.records = max(int(min(fitting, 16 * records)), 1)
+
+
+def _decoded(source: SourceStream) -> SourceStream:
+    """Has the reading thread do the scanning that a table of JSON would put off."""
+    for item in source:
+        if isinstance(item, SourceBatch):
+            _ = item.table.names
+        yield item

@@ -1,0 +1,71 @@
+"""The stage that stops a run when most of a new source's first records are refused."""
+
+from stream_nb.batches import TypedBatch, TypedStream
+from stream_nb.connectors.source import Origin, Pause
+from stream_nb.errors import RecordError, StreamNBError
+
+FIRST_RECORDS = 1000
+
+
+def mostly_refused(refused: int, read: int) -> bool:
+    """Then it is a setting that is wrong, and not the records."""
+    return refused > read / 2
+
+
+def check_reject_rate(
+    items: TypedStream, cure: str = "Check --format and the field kinds."
+) -> TypedStream:
+    """Holds back a new source's batches until it has passed, or has nothing more for now."""
+    sample = _Sample(None, cure)
+    for item in items:
+        if isinstance(item, TypedBatch):
+            if item.source.origin is not sample.origin:
+                sample = _Sample(item.source.origin, cure)
+            sample.add(item)
+        if item is Pause.END or sample.is_decided:
+            sample.check()
+        if item is Pause.IDLE or sample.passed:
+            yield from sample.release()
+        if isinstance(item, Pause):
+            yield item
+    yield from sample.release()
+
+
+class _Sample:
+    """The first records of one origin."""
+
+    def __init__(self, origin: Origin | None, cure: str) -> None:
+        self.origin, self.passed = origin, not (origin and origin.is_new)
+        self._cure, self._read, self._refused = cure, 0, 0
+        self._held: list[TypedBatch] = []
+        self._first: tuple[TypedBatch, int, RecordError] | None = None
+
+    @property
+    def is_decided(self) -> bool:
+        return self._read == FIRST_RECORDS or mostly_refused(self._refused, FIRST_RECORDS)
+
+    def add(self, batch: TypedBatch) -> None:
+        self._held.append(batch)
+        if not self.passed:
+            typed = batch.typed
+            end = min(typed.stop, typed.start + FIRST_RECORDS - self._read)
+            self._read += end - typed.start
+            self._refused += sum(row < end for row, _ in typed.rejected)
+            if typed.rejected and not self._first:
+                self._first = batch, *typed.rejected[0]
+
+    def check(self) -> None:
+        if self._first and mostly_refused(self._refused, self._read):
+            batch, row, error = self._first
+            raise StreamNBError(
+                f"{self._refused:,} of the first {self._read:,} records were refused, so a setting "
+                "is probably wrong, and nothing from this source was saved. The first was "
+                f"{batch.source.place(row)}: {error}. "
+                f"{batch.typed.schema.cure_for(error.field) or self._cure}"
+            )
+        self.passed = True
+
+    def release(self) -> list[TypedBatch]:
+        held, self._held = self._held, []
+        trusted = not mostly_refused(self._refused, self._read)
+        return [batch._replace(trusted=trusted) for batch in held]

@@ -1,1 +1,0 @@
-"""What a replay adds to the loop: several models side by side, and another order."""
