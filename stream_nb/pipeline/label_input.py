@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from stream_nb.batches import TypedBatch
 from stream_nb.connectors.source import Source, SourceConfig
+from stream_nb.errors import SettingsError
 from stream_nb.formats.format import Options
 from stream_nb.labels.feed import LabelFeed, with_pause_times
 from stream_nb.pipeline.reject_rate import check_reject_rate
@@ -34,6 +35,6 @@ class LabelInput:
             stop=events.stop if feed.from_pipe else threading.Event(),
         )
         check = SchemaCheck(feed.schema, (), learning=False, needs_label=True)
-        typed = check_reject_rate(feed.typed(check(self.source.read(config))), _CURE)
+        typed = check_reject_rate(feed.typed(check(self.source.read(config))), _CURE, SettingsError)
         stream = threads.prefetch("labels", with_pause_times(typed), config.stop)
         feed.start(stream, events.stop, refuse)

@@ -13,17 +13,19 @@ def mostly_refused(refused: int, read: int) -> bool:
 
 
 def check_reject_rate(
-    items: TypedStream, cure: str = "Check --format and the field kinds."
+    items: TypedStream,
+    cure: str = "Check --format and the field kinds.",
+    error: type[StreamNBError] = StreamNBError,
 ) -> TypedStream:
     """Holds back a new source's batches until it has passed, or has nothing more for now."""
-    sample = _Sample(None, cure)
+    sample = _Sample(None)
     for item in items:
         if isinstance(item, TypedBatch):
             if item.source.origin is not sample.origin:
-                sample = _Sample(item.source.origin, cure)
+                sample = _Sample(item.source.origin)
             sample.add(item)
         if item is Pause.END or sample.is_decided:
-            sample.check()
+            sample.check(cure, error)
         if item is Pause.IDLE or sample.passed:
             yield from sample.release()
         if isinstance(item, Pause):
@@ -34,9 +36,9 @@ def check_reject_rate(
 class _Sample:
     """The first records of one origin."""
 
-    def __init__(self, origin: Origin | None, cure: str) -> None:
+    def __init__(self, origin: Origin | None) -> None:
         self.origin, self.passed = origin, not (origin and origin.is_new)
-        self._cure, self._read, self._refused = cure, 0, 0
+        self._read = self._refused = 0
         self._held: list[TypedBatch] = []
         self._first: tuple[TypedBatch, int, RecordError] | None = None
 
@@ -54,14 +56,14 @@ class _Sample:
             if typed.rejected and not self._first:
                 self._first = batch, *typed.rejected[0]
 
-    def check(self) -> None:
+    def check(self, cure: str, error: type[StreamNBError]) -> None:
         if self._first and mostly_refused(self._refused, self._read):
-            batch, row, error = self._first
-            raise StreamNBError(
+            batch, row, cause = self._first
+            raise error(
                 f"{self._refused:,} of the first {self._read:,} records were refused, so a setting "
                 "is probably wrong, and nothing from this source was saved. The first was "
-                f"{batch.source.place(row)}: {error}. "
-                f"{batch.typed.schema.cure_for(error.field) or self._cure}"
+                f"{batch.source.place(row)}: {cause}. "
+                f"{batch.typed.schema.cure_for(cause.field) or cure}"
             )
         self.passed = True
 

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.usefixtures("library")
 
 
 def source(url, positions=None, *, until_end=True, accept_gap=False, stop=None, **options):
-    config = SourceConfig(positions=positions, until_end=until_end)
+    config = SourceConfig(positions=positions, until_end=until_end, stop=stop or threading.Event())
     return Topics(url, config, KafkaOptions(accept_gap=accept_gap, **options))
 
 
