@@ -25,10 +25,7 @@ class Arrivals:
         name = batch.typed.schema.settings.roles.get("id")
         if name is None:
             return [None] * len(batch.typed.accepted)
-        keys = ["" if value is None else str(value).strip() for value in self.field(batch, name)]
-        return [
-            (key if len(key) <= _LONG and key.isascii() else _hash(key)) or None for key in keys
-        ]
+        return list(map(event_key, self.field(batch, name)))
 
     def field(self, batch: TypedBatch, name: str) -> list[Any]:
         if batch.source is not self._source:
@@ -36,6 +33,14 @@ class Arrivals:
         if name not in self._columns:
             self._columns[name] = batch.source.table.values(name)
         return list(map(self._columns[name].__getitem__, batch.typed.accepted.tolist()))
+
+
+def event_key(value: Any) -> str | None:
+    """What an event is known by, from its id field. None if the record has no id."""
+    key = "" if value is None else str(value).strip()
+    if len(key) > _LONG or not key.isascii():
+        return xxhash.xxh3_128_hexdigest(key.encode(errors="surrogatepass"))
+    return key or None
 
 
 def labels_of(batch: TypedBatch) -> list[str | None]:
@@ -60,7 +65,3 @@ def contents_of(rows: Rows) -> tuple[Array, Array]:
     text = (cells[:, :, 1] - cells[:, :, 0]).sum(axis=1)
     filled = (text > 0) | ~np.isnan(numbers).all(axis=1) | ~np.isnan(binned).all(axis=1)
     return filled, text + 8 * (numbers.shape[1] + binned.shape[1] + 2 * cells.shape[1])
-
-
-def _hash(key: str) -> str:
-    return xxhash.xxh3_128_hexdigest(key.encode(errors="surrogatepass"))
