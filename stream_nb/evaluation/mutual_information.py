@@ -1,4 +1,4 @@
-"""How much each field alone tells of the label: their mutual information, as the model has it."""
+"""The mutual information of each field with the label, by the model's statistics."""
 
 import statistics
 from typing import Any
@@ -7,6 +7,7 @@ import numpy as np
 
 from stream_nb.learner.learner import Learner
 from stream_nb.model.model import BINNED, COUNTED, NUMBERS
+from stream_nb.model.numeric import Gaussians, log_density
 from stream_nb.native.arrays import Array
 
 _QUANTILES = np.array([statistics.NormalDist().inv_cdf((i + 0.5) / 32) for i in range(32)])
@@ -14,19 +15,19 @@ _INTEGRATED = 32  # the commonest classes, since the work grows with the square 
 
 
 def informative_fields(learner: Learner) -> list[dict[str, Any]]:
-    """Best first. `information` is the share of the label's entropy, from 0 to 1."""
+    """Best first. `information` is a fraction of the label's entropy, from 0 to 1."""
     model, unit = learner.model, learner.model.prior.unit
     weights = model.prior.weights / unit
     if np.count_nonzero(weights) < 2:
         return []
-    total, shares = weights.sum(), weights[weights > 0] / weights.sum()
+    total, priors = weights.sum(), weights[weights > 0] / weights.sum()
     nats = {}
     for index, name in enumerate(model.names[NUMBERS]):
-        nats[name] = _of_gaussians(model.gaussians.moments(index)) / unit
+        nats[name] = _of_gaussians(model.gaussians, index, unit)
     for group, table in ((BINNED, model.bins), (COUNTED, model.counts)):
         for index, name in enumerate(model.names[group]):
             nats[name] = _of_counts(table.counts(index)[0] / unit)
-    entropy = max(float(-total * (shares @ np.log(shares))), 1e-300)
+    entropy = max(float(-total * (priors @ np.log(priors))), 1e-300)
     return [
         {
             "name": name,
@@ -46,17 +47,16 @@ def _of_counts(counts: Array) -> float:
     return float(own @ np.log(posterior / prior))
 
 
-def _of_gaussians(moments: Array) -> float:
-    commonest = np.argsort(-moments[0], kind="stable")[:_INTEGRATED]
-    weights, means, variances = moments[:, commonest[moments[0, commonest] > 0]]
-    shares = weights / weights.sum()
-    overall = shares @ (variances + (means - shares @ means) ** 2)
-    if not overall > 0:
+def _of_gaussians(gaussians: Gaussians, field: int, unit: float) -> float:
+    """Integrates the densities that the model scores with, at each class's quantiles."""
+    weights = gaussians.moments(field)[0] / unit
+    commonest = np.argsort(-weights, kind="stable")[: min(_INTEGRATED, np.count_nonzero(weights))]
+    means, precisions = gaussians.parameters(field, unit)[:, commonest]
+    if not (len(commonest) and precisions.all()):
         return 0.0
-    means = (means - shares @ means) / overall**0.5
-    deviations = np.sqrt(np.where(variances > 1e-24 * overall, variances / overall, 1e-4))
-    points = means[:, None] + deviations[:, None] * _QUANTILES
-    densities = -0.5 * ((points[..., None] - means) / deviations) ** 2 - np.log(deviations)
-    own = -0.5 * _QUANTILES**2 - np.log(deviations)[:, None]
-    mixed = np.logaddexp.reduce(densities + np.log(shares), axis=2)
-    return float(moments[0].sum() * shares @ (own - mixed).mean(axis=1))
+    priors = weights[commonest] / weights[commonest].sum()
+    points = means + _QUANTILES[:, None] / np.sqrt(2 * precisions)  # (quantile, class)
+    with np.errstate(over="ignore"):
+        joint = log_density(points[..., None], means, precisions) + np.log(priors)
+    gains = log_density(points, means, precisions) - np.logaddexp.reduce(joint, axis=2)
+    return float(weights.sum() * priors @ gains.mean(axis=0))

@@ -67,7 +67,7 @@ def _priors(learner: Learner) -> list[float]:
 
 
 def _numeric(learner: Learner, index: int) -> dict[str, Any]:
-    moments, unit = learner.model.gaussians.moments(index).T.tolist(), learner.model.prior.unit
+    moments, unit = learner.model.gaussians.moments(index)[:3].T.tolist(), learner.model.prior.unit
     return {
         "classes": {
             name: {"weight": weight / unit, "mean": mean, "deviation": variance**0.5}

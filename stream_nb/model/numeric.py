@@ -1,7 +1,11 @@
-"""Numeric fields: a Gaussian for each class, from Welford's running mean and variance.
+"""Numeric fields: a Gaussian for each class, from Welford's running moments.
 
 The variance is stored rather than the sum of squares. It cannot overflow on an endless stream,
-and fading, which scales only the weights, leaves it alone.
+and fading, which scales only the weights, leaves it alone. The third and fourth central moments
+are stored divided by the variance, so they overflow no sooner than it does.
+
+Those two tell when a class is nearly constant: its variance comes from a few odd records, and is
+noise. Such a class borrows the variance of all classes. docs/model.md has the formulas.
 """
 
 import math
@@ -15,37 +19,55 @@ from stream_nb.native.arrays import NONE, Array, resized
 from stream_nb.native.decorators import inlined, kernel, summing
 from stream_nb.settings import Field, Settings
 
-# The planes of the table. The last two are derived from the others when a class is scored.
-WEIGHT, MEAN, VARIANCE, _PRECISION, _LOG_PEAK = range(5)
-_ALL = 0  # the table's row for all classes together, which is derived too; class c has row c + 1
+ROUNDING = 1e-14  # a deviation within this fraction of the mean is rounding error
+HEAVY_TAILS = 6.0  # twice a Gaussian's kurtosis; that of a flag set on one record in eight
+CREDIBLE = 30.0  # odd records that it takes to trust a flag's variance in full
+TWO_VALUES = 1e-3  # how near the kurtosis must be to skewness² + 1, which only two values reach
 
-# For each row of the table: how much of it is derived, and the sum of its fields' log peaks.
-_DERIVED = np.dtype([("stage", "i8"), ("log_peak", "f8")])
+# The planes of the table. The last three are what a class is scored with, and are derived.
+_WEIGHT, _MEAN, _VARIANCE, _THIRD, _FOURTH, _CENTRE, _PRECISION, _LOG_PEAK = range(8)
+_STORED, _PLANES = _CENTRE, _LOG_PEAK + 1
+
+# The planes of what all classes have together. `WITHIN` is about each class's own mean.
+_ALL_WEIGHT, _ALL_MEAN, _ALL_VARIANCE, _WITHIN, _WITHIN_FOURTH, _ORIGIN = range(6)
+
+# For each class: how much is derived, the sum of its fields' log peaks, and their least support.
+# One more row, the last, is stale whenever any class is.
+_DERIVED = np.dtype([("stage", "i8"), ("log_peak", "f8"), ("support", "f8")])
 _STALE, _WHOLE_RECORDS, _EACH_FIELD = range(3)
-
-CONSTANT = 1e-14  # a deviation within this share of the mean is rounding error
+_EPSILON = float(np.finfo(np.float64).eps)
 
 
 class Gaussians:
     """All the numeric fields of a model."""
 
     def __init__(self) -> None:
-        self._set(np.zeros((5, 1, 0)))
+        self._set(np.zeros((_PLANES, 0, 0)))
 
     def configure(self, fields: list[Field], classes: int, _settings: Settings) -> None:
-        self._set(resized(self._table, 5, classes + 1, len(fields)))
+        self._set(resized(self._table, _PLANES, classes, len(fields)))
 
     def run(self, rows: Rows, likelihoods: Array, evidence: Array) -> None:
-        _run(self._table, self._derived, rows.steps, rows.numbers, likelihoods, evidence)
+        steps, numbers = rows.steps, rows.numbers
+        _run(self._table, self._pooled, self._derived, steps, numbers, likelihoods, evidence)
 
     def moments(self, field: int) -> Array:
-        """Stored weight, mean and variance (the rows) of each class (the columns)."""
-        return self._table[:_PRECISION, _ALL + 1 :, field].copy()
+        """By class (the columns): stored weight, mean, variance, and the two higher moments."""
+        return self._table[:_STORED, :, field].copy()
+
+    def parameters(self, field: int, unit: float) -> Array:
+        """The mean and precision (the rows) that each class is scored with; 0 if it is not."""
+        alone = Gaussians()  # a copy, because others may be scoring meanwhile
+        alone._set(self._table[..., field, None].copy())
+        _derive_from_python(
+            alone._table, alone._pooled, alone._derived, len(alone._derived) - 1, unit
+        )
+        return alone._table[_CENTRE:_LOG_PEAK, :, 0]
 
     def merge(
         self, other: "Gaussians", fields: Array, classes: Array, scales: tuple[float, float]
     ) -> None:
-        self._table[WEIGHT] *= scales[0]
+        self._table[_WEIGHT] *= scales[0]
         _merge(self._table, other._table, fields, classes, scales[1])
         self._set(self._table)
 
@@ -53,171 +75,278 @@ class Gaussians:
         self._set(np.delete(self._table, field, axis=2))
 
     def state(self) -> dict[str, Any]:
-        return {"moments": self._table[:_PRECISION, _ALL + 1 :]}
+        return {"moments": self._table[:_STORED]}
 
     def restore(self, state: dict[str, Any]) -> None:
-        self._table[:_PRECISION, _ALL + 1 :] = state["moments"]
+        moments = state["moments"]
+        self._table[: len(moments)] = moments
+        if len(moments) == _THIRD:  # format 1 has no higher moments, so take a Gaussian's
+            self._table[_THIRD], self._table[_FOURTH] = 0.0, 3 * moments[_VARIANCE]
         self._set(self._table)
 
     def _set(self, table: Array) -> None:
         self._table = np.ascontiguousarray(table)
-        self._derived = np.zeros(table.shape[1], _DERIVED)
+        self._pooled = np.zeros((_ORIGIN + 1, table.shape[2]))
+        self._derived = np.zeros(table.shape[1] + 1, _DERIVED)
+
+
+@inlined
+def log_density(x: Any, mean: Any, precision: Any) -> Any:
+    """Of a Gaussian, for numbers or arrays. Here a precision is 1 / (2 * variance)."""
+    return _log_peak(precision) + _exponent(x, mean, precision)
+
+
+@inlined
+def _log_peak(precision: Any) -> Any:
+    return 0.5 * np.log(precision / math.pi)
+
+
+@inlined
+def _exponent(x: Any, mean: Any, precision: Any) -> Any:
+    return -precision * (x - mean) * (x - mean)
 
 
 @kernel
 def _run(
-    table: Array, derived: Array, steps: Array, numbers: Array, likelihoods: Array, evidence: Array
+    table: Array,
+    pooled: Array,
+    derived: Array,
+    steps: Array,
+    numbers: Array,
+    likelihoods: Array,
+    evidence: Array,
 ) -> None:
     for row in range(len(steps)):
         step, values = steps[row], numbers[row]
         if step.slot != NONE:
+            if derived[-1].stage == _STALE:
+                _derive(table, pooled, derived, step.classes, step.unit)
             for c in range(step.classes):
-                if derived[c + 1].stage == _STALE:
-                    _derive_precisions(table, derived, c + 1)
-                total = derived[c + 1].log_peak + _exponents(table, c + 1, values)
-                if math.isnan(total) or len(evidence):  # a missing value, or a field with no spread
-                    by_field = _score_each_field(table, derived, c, values, step, evidence)
+                total = derived[c].log_peak + _exponents(table, c, values)
+                if math.isnan(total) or len(evidence):  # a value is missing, or each is wanted
+                    by_field = _score_each_field(table, c, derived[c], values, step.slot, evidence)
                     total = by_field if math.isnan(total) else total
                 likelihoods[step.slot, c] += total
         if step.label != NONE:
             if step.rescale != 1.0:
-                _fade(table[WEIGHT], step.rescale)
-            _learn(table, step.label + 1, values, step.gain)
-            derived[_ALL].stage = derived[step.label + 1].stage = _STALE
+                _fade(table, derived, step.rescale)
+            if step.gain:
+                _learn(table, step.label, values, step)
+            derived[step.label].stage = derived[-1].stage = _STALE
 
 
 @summing
-def _exponents(table: Array, row: int, values: Array) -> float:
-    mean, precision, total = table[MEAN, row], table[_PRECISION, row], 0.0
-    for field in range(len(values)):
-        total += _exponent(values[field], mean[field], precision[field])
+def _exponents(table: Array, c: int, values: Array) -> float:
+    mean, precision, total = table[_CENTRE, c], table[_PRECISION, c], 0.0
+    for f in range(len(values)):
+        total += _exponent(values[f], mean[f], precision[f])
     return total
 
 
 @inlined
 def _score_each_field(
-    table: Array, derived: Array, c: int, values: Array, step: Any, evidence: Array
+    table: Array, c: int, derived: Any, values: Array, slot: int, evidence: Array
 ) -> float:
-    mean, precision, peak = table[MEAN, c + 1], table[_PRECISION, c + 1], table[_LOG_PEAK, c + 1]
-    if derived[c + 1].stage != _EACH_FIELD:
-        derived[c + 1].stage = _EACH_FIELD
-        for field in range(len(values)):
-            peak[field] = _log_peak(precision[field]) if precision[field] else 0.0
+    mean, precision, peak = table[_CENTRE, c], table[_PRECISION, c], table[_LOG_PEAK, c]
+    if derived.stage != _EACH_FIELD:
+        derived.stage = _EACH_FIELD
+        for f in range(len(values)):
+            peak[f] = _log_peak(precision[f]) if precision[f] else 0.0
     total = 0.0
-    for field in range(len(values)):
-        x = values[field]
-        if math.isnan(x):
-            continue
-        if precision[field]:
-            value = peak[field] + _exponent(x, mean[field], precision[field])
-        else:
-            if derived[_ALL].stage == _STALE:
-                _derive_overall(table, derived)
-            value = _score_without_spread(table, c + 1, field, x, step.unit)
-        total += value
-        if len(evidence):
-            evidence[step.slot, field, c] = value
+    for f in range(len(values)):
+        if not math.isnan(values[f]):
+            value = peak[f] + _exponent(values[f], mean[f], precision[f])
+            total += value
+            if len(evidence):
+                evidence[slot, f, c] = value
     return total
 
 
 @inlined
-def _score_without_spread(table: Array, row: int, field: int, x: float, unit: float) -> float:
-    """A class that is constant, or never had the field, borrows the spread of all classes."""
-    overall, weight = table[VARIANCE, _ALL, field], table[WEIGHT, row, field]
-    if overall < TINY:
-        return 0.0
-    precision = 0.5 / max(overall / (weight / unit + 1), TINY)
-    mean = table[MEAN, row if weight else _ALL, field]
-    return _log_peak(precision) + _exponent(x, mean, precision)
+def _derive(table: Array, pooled: Array, derived: Array, classes: int, unit: float) -> None:
+    """Derive the classes that have learned, and those that borrow a variance from all."""
+    is_pooled = False
+    for c in range(classes):
+        own = derived[c]
+        if own.stage != _STALE and own.support >= unit:
+            continue
+        if own.stage == _STALE:
+            own.support = _derive_class(table, c)
+        if own.support < unit:
+            if not is_pooled:
+                _derive_pooled(table, pooled)
+            _borrow_variances(table, pooled, c, unit)
+            is_pooled = True
+        own.stage, own.log_peak = _WHOLE_RECORDS, _sum_log_peaks(table[_PRECISION, c])
+    derived[-1].stage = _WHOLE_RECORDS
+
+
+_derive_from_python = kernel(_derive)
 
 
 @inlined
-def _exponent(x: float, mean: float, precision: float) -> float:
-    """With `_log_peak`, the log density. Here a precision is 1 / (2 * variance)."""
-    return -precision * (x - mean) * (x - mean)
+def _derive_class(table: Array, c: int) -> float:
+    """Give a class its own Gaussians. Returns the least of their supports."""
+    mean, variance, fourth = table[_MEAN, c], table[_VARIANCE, c], table[_FOURTH, c]
+    centre, precision, doubtful = table[_CENTRE, c], table[_PRECISION, c], np.int64(0)
+    for f in range(len(mean)):
+        doubtful |= np.int64(variance[f] <= _rounding_variance(mean[f]))
+        doubtful |= np.int64(fourth[f] > HEAVY_TAILS * variance[f])
+        centre[f], precision[f] = mean[f], 0.5 / variance[f]
+    support = math.inf
+    for f in range(len(mean) if doubtful else 0):
+        support = min(support, _support(table, c, f))
+    return support
 
 
 @inlined
-def _log_peak(precision: float) -> float:
-    return 0.5 * math.log(precision / math.pi)
-
-
-@inlined
-def _derive_precisions(table: Array, derived: Array, row: int) -> None:
-    """A field with no spread gets precision 0. The fields' peaks share one logarithm."""
-    mean, variance, precision = table[MEAN, row], table[VARIANCE, row], table[_PRECISION, row]
-    for field in range(len(mean)):
-        noise = CONSTANT * mean[field]
-        spread = variance[field] > max(noise * noise, TINY)
-        precision[field] = 0.5 / variance[field] if spread else 0.0
-    derived[row].stage, derived[row].log_peak = _WHOLE_RECORDS, math.nan
+def _sum_log_peaks(precisions: Array) -> float:
     logarithm, product = 0.0, 1.0
-    for field in range(len(mean)):
-        if not precision[field]:
-            return
-        logarithm, product = multiply(logarithm, product, precision[field] * (1 / math.pi))
-    derived[row].log_peak = 0.5 * (logarithm + math.log(product))
+    for f in range(len(precisions)):
+        if precisions[f]:
+            logarithm, product = multiply(logarithm, product, precisions[f] * (1 / math.pi))
+    return 0.5 * (logarithm + math.log(product))
 
 
 @inlined
-def _derive_overall(table: Array, derived: Array) -> None:
-    """Pools around the heaviest class's mean, so that a large offset costs no digits."""
-    weight, mean, variance = table[WEIGHT, _ALL], table[MEAN, _ALL], table[VARIANCE, _ALL]
-    origin = table[_PRECISION, _ALL]  # otherwise unused
-    weight[:] = 0.0
-    for row in range(_ALL + 1, table.shape[1]):
-        for f in range(len(weight)):
-            if table[WEIGHT, row, f] >= weight[f]:
-                weight[f], origin[f] = table[WEIGHT, row, f], table[MEAN, row, f]
-    weight[:], mean[:], variance[:] = 0.0, 0.0, 0.0
-    for row in range(_ALL + 1, table.shape[1]):
-        added, means, variances = table[WEIGHT, row], table[MEAN, row], table[VARIANCE, row]
-        for f in range(len(weight)):
-            _pool(weight, mean, variance, f, added[f], means[f] - origin[f], variances[f])
-    for f in range(len(weight)):
+def _support(table: Array, c: int, f: int) -> float:
+    """The stored weight behind a class's variance, over the number of records that it needs.
+
+    With heavy tails, weight / kurtosis is about the weight of the odd records. The class is nearly
+    constant when the result is less than the weight of one fresh record.
+    """
+    variance, third, fourth = table[_VARIANCE, c, f], table[_THIRD, c, f], table[_FOURTH, c, f]
+    needed = CREDIBLE if fourth - third * third - variance <= TWO_VALUES * fourth else 1.0
+    support: float = table[_WEIGHT, c, f] * (variance / (fourth * needed))
+    support = support if fourth > HEAVY_TAILS * variance else math.inf
+    return support if variance > _rounding_variance(table[_MEAN, c, f]) else 0.0
+
+
+@inlined
+def _borrow_variances(table: Array, pooled: Array, c: int, unit: float) -> None:
+    """Derive a class that is nearly constant in some fields, or never had them."""
+    for f in range(table.shape[2]):
+        mean, variance = table[_MEAN, c, f], table[_VARIANCE, c, f]
+        if _support(table, c, f) < unit:
+            records, overall = table[_WEIGHT, c, f] / unit, pooled[_ALL_VARIANCE, f]
+            within, fourth = pooled[_WITHIN, f], pooled[_WITHIN_FOURTH, f]
+            if fourth > HEAVY_TAILS * within:
+                # Trust goes by the odd records that the class should have seen, not those it did.
+                trust = min(records * (within / (fourth * CREDIBLE)), 1.0)
+                variance = trust * variance + (1 - trust) * within
+            least = max(overall / (records + 1), _rounding_variance(pooled[_ALL_MEAN, f]))
+            variance = max(variance, least) if overall >= TINY else math.inf
+            mean = mean if records else pooled[_ALL_MEAN, f]
+        table[_CENTRE, c, f], table[_PRECISION, c, f] = mean, 0.5 / variance
+
+
+@inlined
+def _rounding_variance(mean: float) -> float:
+    return max((ROUNDING * mean) * (ROUNDING * mean), TINY)
+
+
+@inlined
+def _derive_pooled(table: Array, pooled: Array) -> None:
+    """Pool all classes, around the heaviest one's mean so that a large offset costs no digits."""
+    weights, means, variances = table[_WEIGHT], table[_MEAN], table[_VARIANCE]
+    total, mean, origin = pooled[_ALL_WEIGHT], pooled[_ALL_MEAN], pooled[_ORIGIN]
+    between, within, fourth = pooled[_ALL_VARIANCE], pooled[_WITHIN], pooled[_WITHIN_FOURTH]
+    heaviest, classes, fields = between, len(weights), len(total)
+    total[:], mean[:], heaviest[:], within[:], fourth[:] = TINY, 0.0, 0.0, 0.0, 0.0
+    for c in range(classes):
+        for f in range(fields):
+            total[f] += weights[c, f]
+            origin[f] = means[c, f] if weights[c, f] >= heaviest[f] else origin[f]
+            heaviest[f] = max(heaviest[f], weights[c, f])
+    between[:] = 0.0
+    for c in range(classes):
+        for f in range(fields):
+            fraction = weights[c, f] / total[f]
+            mean[f] += fraction * (means[c, f] - origin[f])
+            within[f] += fraction * variances[c, f]
+    for c in range(classes):
+        for f in range(fields):
+            fraction, gap = weights[c, f] / total[f], means[c, f] - origin[f] - mean[f]
+            between[f] += fraction * gap * gap
+            fourth[f] += fraction * variances[c, f] / max(within[f], TINY) * table[_FOURTH, c, f]
+    for f in range(fields):
         mean[f] += origin[f]
-    derived[_ALL].stage = _EACH_FIELD
+        between[f] += within[f]
 
 
 @inlined
-def _learn(table: Array, row: int, values: Array, gain: float) -> None:
-    weight, mean, variance = table[WEIGHT, row], table[MEAN, row], table[VARIANCE, row]
-    for field in range(len(values)):
-        x = values[field]
-        _pool(weight, mean, variance, field, 0.0 if math.isnan(x) else gain, x, 0.0)
+def _learn(table: Array, c: int, values: Array, step: Any) -> None:
+    weight, mean, variance = table[_WEIGHT, c], table[_MEAN, c], table[_VARIANCE, c]
+    third, fourth, gain = table[_THIRD, c], table[_FOURTH, c], step.gain
+    # With forgetting, a mean must be able to reach a constant. If rounding left it just short,
+    # the gap would pass for a spread once the true one had faded.
+    least_move = 0.0 if step.unit == 1.0 else _EPSILON
+    common, unlike = weight[0], np.int64(0)
+    for f in range(len(values)):  # in integers, because booleans do not go into vector lanes
+        unlike |= np.int64(weight[f] != common) | np.int64(math.isnan(values[f]))
+    if not unlike and gain / (common + gain) <= 0.5:
+        # The usual case, in a loop of its own so that the compiler divides once for all fields.
+        for f in range(len(values)):
+            before = common, mean[f], variance[f], third[f], fourth[f]
+            after = _combine(before, (gain, values[f], 0.0, 0.0, 0.0), least_move)
+            _, mean[f], variance[f], third[f], fourth[f] = after
+        for f in range(len(values)):
+            weight[f] = common + gain
+        return
+    for f in range(len(values)):
+        before = weight[f], mean[f], variance[f], third[f], fourth[f]
+        after = _combine(before, (gain, values[f], 0.0, 0.0, 0.0), least_move)
+        # Choosing between values, not between paths, lets this loop run in vector lanes.
+        skip = math.isnan(values[f])
+        weight[f], mean[f], variance[f], third[f], fourth[f] = before if skip else after
 
 
 @inlined
-def _pool(
-    weights: Array, means: Array, variances: Array, i: int, added: float, x: float, spread: float
-) -> None:
-    """Add a group of weight `added`, mean `x` and variance `spread`. A record has no spread."""
-    weight, mean, variance = weights[i], means[i], variances[i]
-    total = weight + added
-    kept, share, gap = weight / total, added / total, x - mean
-    # Step from the heavier group's mean, which loses no digits.
-    pooled = mean + share * gap if share <= 0.5 else x - kept * gap
-    rest = x - pooled if share <= 0.5 else kept * gap
-    pooled_variance = kept * variance + share * (spread + gap * rest)
-    # Choosing between values, not between paths, lets the callers' loops run in vector lanes.
-    weights[i] = total
-    means[i] = pooled if added else mean
-    variances[i] = pooled_variance if added else variance
+def _combine(first: Any, second: Any, least_move: float) -> tuple[float, ...]:
+    """The five moments of two groups together. A record is a group with no spread."""
+    total, gap = first[_WEIGHT] + second[_WEIGHT], second[_MEAN] - first[_MEAN]
+    kept, added = first[_WEIGHT] / total, second[_WEIGHT] / total
+    move = added * gap
+    if least_move:
+        move = math.copysign(max(abs(move), min(abs(gap), least_move * abs(first[_MEAN]))), gap)
+    # Start from the heavier group's mean, which loses no digits.
+    mean = first[_MEAN] + move if added <= 0.5 else second[_MEAN] - kept * gap
+    rest = second[_MEAN] - mean if added <= 0.5 else kept * gap
+    own, between = kept * first[_VARIANCE], added * (gap * rest)
+    other = added * second[_VARIANCE] if second[_VARIANCE] else -0.0  # a record costs nothing
+    variance = own + between + other
+    scale = 1 / (variance + TINY)
+    third, fourth = between * scale * (rest - move), between * scale * (gap * gap - 3 * between)
+    third, fourth = _add_shifted(third, fourth, first, own * scale, -move)
+    if second[_VARIANCE]:
+        third, fourth = _add_shifted(third, fourth, second, other * scale, rest)
+    return total, mean, variance, third, fourth
 
 
 @inlined
-def _fade(weights: Array, factor: float) -> None:
-    for row in weights:
-        for field in range(len(row)):
-            row[field] *= factor
+def _add_shifted(
+    third: float, fourth: float, group: Any, fraction: float, shift: float
+) -> tuple[float, float]:
+    """Add the higher moments of a group that has this fraction of the variance."""
+    return (
+        third + fraction * (group[_THIRD] + 3 * shift),
+        fourth + fraction * (group[_FOURTH] + shift * (4 * group[_THIRD] + 6 * shift)),
+    )
+
+
+@inlined
+def _fade(table: Array, derived: Array, factor: float) -> None:
+    for c in range(table.shape[1]):
+        derived[c].stage = _STALE
+        for field in range(table.shape[2]):
+            table[_WEIGHT, c, field] *= factor
 
 
 @kernel
 def _merge(table: Array, other: Array, fields: Array, classes: Array, scale: float) -> None:
     for c in range(len(classes)):
-        row = classes[c] + 1
-        weight, mean, variance = table[WEIGHT, row], table[MEAN, row], table[VARIANCE, row]
         for f in range(len(fields)):
-            theirs = other[:, c + 1, f]
-            added = theirs[WEIGHT] * scale
-            _pool(weight, mean, variance, fields[f], added, theirs[MEAN], theirs[VARIANCE])
+            ours, theirs = table[:, classes[c], fields[f]], other[:, c, f]
+            added = theirs[_WEIGHT] * scale, theirs[1], theirs[2], theirs[3], theirs[4]
+            if added[_WEIGHT]:
+                ours[0], ours[1], ours[2], ours[3], ours[4] = _combine(ours, added, 0.0)

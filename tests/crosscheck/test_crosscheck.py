@@ -130,6 +130,17 @@ def test_agrees_on_numbers_that_differ_only_in_their_last_digits(tmp_path):
     assert_agrees(run("crosscheck", path, "--no-header", "--label", 3, "--json").json, 204)
 
 
+def test_agrees_on_flags_from_rare_to_common(tmp_path):
+    random = np.random.default_rng(0)
+    flags = random.random((1500, 4)) < [0.002, 0.02, 0.1, 0.3]
+    rows = np.c_[flags * [1, -0.1, 1e6, 1] + [0, 1e9, 0, 5], random.integers(3, size=1500)]
+    np.savetxt(path := tmp_path / "a.csv", rows, "%.1f", ",")
+    options = "--no-header --label 5 --numeric 1,2,3,4 --json"
+    report = run("crosscheck", path, *options.split()).json
+    assert_agrees(report, 1500)
+    assert report["predictions_changed"]["zero_variance"] > 100
+
+
 @pytest.mark.parametrize("content", ["", "n,y\n1,\n"])
 def test_comparing_nothing_is_no_agreement(tmp_path, content):
     (path := tmp_path / "in.csv").write_text(content)

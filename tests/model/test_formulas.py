@@ -15,18 +15,37 @@ from tests.model.streams import FIELDS, learned, seeds, stream
 
 
 def moments(pairs):
+    """Weight, mean, and the second to fourth central moments."""
     values, weights = np.array(pairs).T
-    mean = np.average(values, weights=weights)
-    return mean, np.average((values - mean) ** 2, weights=weights)
+    mean = values[0] + np.average(values - values[0], weights=weights)
+    return (
+        weights.sum(),
+        mean,
+        *(np.average((values - mean) ** k, weights=weights) for k in (2, 3, 4)),
+    )
 
 
-def gaussian(x, own, others):
-    mean, overall = moments(own + others)
-    variance = overall
-    if own:
-        mean, variance = moments(own)
-        if len({value for value, _ in own}) == 1:
-            variance = overall / (sum(w for _, w in own) + 1)
+def is_nearly_constant(n, _mean, variance, third, fourth):
+    if not variance:
+        return True
+    kurtosis = fourth / variance**2
+    two_values = kurtosis - third**2 / variance**3 - 1 <= kurtosis / 1000
+    return kurtosis > 6 and n / kurtosis < (30 if two_values else 1)
+
+
+def gaussian(x, own, classes):
+    """`own` and each of `classes` are lists of (value, weight)."""
+    total, overall_mean, overall, _, _ = moments([pair for pairs in classes for pair in pairs])
+    if not overall:
+        return 0.0
+    n, mean, variance, _, _ = found = moments(own) if own else (0, overall_mean, 0, 0, 0)
+    if is_nearly_constant(*found):
+        weights, _, variances, _, fourths = np.array([moments(p) for p in classes if p]).T
+        within, fourth = weights @ variances / total, weights @ fourths / total
+        if fourth > 6 * within**2:
+            trust = min(n * within**2 / fourth / 30, 1)
+            variance = trust * variance + (1 - trust) * within
+        variance = max(variance, overall / (n + 1))
     return -0.5 * (math.log(2 * math.pi * variance) + (x - mean) ** 2 / variance)
 
 
@@ -53,6 +72,7 @@ def bernoulli(terms, own, others):
 FORMULAS = {  # how each field's value is read, and how it is scored
     "number": (float, gaussian),
     "often_constant": (float, gaussian),
+    "flag": (float, gaussian),
     "colour": (lambda v: [v], multinomial),
     "age": (lambda v: [bisect.bisect([30, 40], v)], lambda *a: multinomial(*a, size=3)),
     "body": (str.split, multinomial),
@@ -69,6 +89,8 @@ def posterior(records, query):
         for name, (read, score) in FORMULAS.items():
             seen = [(read(x[name]), w, y) for x, y, w in records if x[name] not in (None, "")]
             own, others = ([(v, w) for v, w, y in seen if (y == c) is it] for it in (True, False))
+            if score is gaussian:
+                others = [[(v, w) for v, w, y in seen if y == each] for each in prior]
             if query[name] not in (None, ""):
                 joint[c] += score(read(query[name]), own, others)
     total = np.logaddexp.reduce(list(joint.values()))
@@ -80,7 +102,10 @@ def posterior(records, query):
 @given(seed=seeds)
 def test_posteriors_follow_the_formulas(fading, seed):
     assert FIELDS.keys() - FORMULAS.keys() == {"amount"}  # test_bins.py has automatic bins
-    records = [(x | {"amount": None}, y, w) for x, y, w in stream(seed, 70)]
+    records = [
+        (x | {"amount": None, "flag": 3.0 + (i % 13 == 5)}, y, w)
+        for i, (x, y, w) in enumerate(stream(seed, 70))
+    ]
     model = learned(records[:62], fading)
     kept = [(x, y, w) for x, y, w in records[:62] if y and w]
     if fading:

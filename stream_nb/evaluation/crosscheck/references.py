@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 from river import naive_bayes
 
 from stream_nb.model.model import Model
-from stream_nb.model.numeric import CONSTANT
+from stream_nb.model.numeric import CREDIBLE, HEAVY_TAILS, ROUNDING, TWO_VALUES, log_density
 from stream_nb.model.terms import key_of, tokens_of
 
 DEPARTURES = {
     "density_floor": "it adds 1e-9 to each density",
-    "zero_variance": "it gives zero density at zero variance",
+    "zero_variance": "it trusts a variance at or near zero",
     "unseen_values": "it scores values that it never saw",
     "complement_prior": "its complement model has no prior",
 }
@@ -40,6 +40,15 @@ class Statistic(NamedTuple):
     ours: float
     theirs: float
     scale: float = 0.0  # a difference is relative to the values, or to this if it is larger
+
+
+class _Pooled(NamedTuple):
+    """A numeric field in all classes together. The last two are about each class's own mean."""
+
+    mean: float
+    variance: float
+    within: float
+    kurtosis: float
 
 
 class Reference(ABC):
@@ -69,44 +78,60 @@ class Reference(ABC):
 
 
 class Gaussian(Reference):
+    """river keeps no higher moments, so ours decide which classes are nearly constant."""
+
     def __init__(self, index: int) -> None:
         super().__init__(index, naive_bayes.GaussianNB())
+        self._higher: dict[int, list[float]] = {}
 
     def accounts(self, value: float, ours: list[float]) -> list[Account]:
-        accounts, overall = [], None
+        accounts, pooled = [], None
         for c, river in enumerate(self._likelihoods({"x": value}, len(ours))):
             own = self._river.gaussians[c]["x"]
-            if own.sigma > CONSTANT * abs(own.mu):
-                textbook = _log_density(value, own.mu, own.sigma**2)
-                accounts.append(
-                    Account(textbook, FLOOR, math.log(_EPSILON + math.exp(ours[c])), river)
-                )
-                continue
-            overall = overall or self._overall()
-            mean = own.mu if own.n_samples else overall[0]
-            variance = overall[1] / (own.n_samples + 1)
-            textbook = _log_density(value, mean, variance) if variance else 0.0
-            flat = math.log(_EPSILON + own(value))
-            accounts.append(Account(textbook, ZERO_VARIANCE, flat, river))
+            if self._is_nearly_constant(c):
+                pooled = pooled or self._pooled()
+                expected = _borrowed_log_density(value, own, pooled)
+                departure, density = ZERO_VARIANCE, own(value)
+            else:
+                expected = log_density(value, own.mu, 0.5 / own.sigma**2)
+                departure, density = FLOOR, math.exp(ours[c])
+            accounts.append(
+                Account(float(expected), departure, math.log(_EPSILON + density), river)
+            )
         return accounts
 
     def learn(self, value: float, c: int) -> None:
         self._river.learn_one({"x": value}, c)
 
     def statistics(self, model: Model, c: int, value: Any = None) -> Iterator[Statistic]:
-        weight, mean, variance = model.gaussians.moments(self._index)[:, c].tolist()
+        moments = model.gaussians.moments(self._index)[:, c].tolist()
+        weight, mean, variance, *self._higher[c] = moments
         own = self._river.gaussians[c]["x"]
         yield Statistic("count", weight, own.n_samples)
         yield Statistic("mean", mean, own.mu, own.sigma)
-        yield Statistic("variance", variance, own.sigma**2, (CONSTANT * own.mu) ** 2 / _EPSILON)
+        yield Statistic("variance", variance, own.sigma**2, (ROUNDING * own.mu) ** 2 / _EPSILON)
 
-    def _overall(self) -> tuple[float, float]:
-        """The mean and variance of river's classes together, by the law of total variance."""
-        parts = [by_field["x"] for by_field in self._river.gaussians.values()]
-        seen = [(int(p.n_samples), Fraction(p.mu), p.sigma**2) for p in parts if p.n_samples]
-        total = sum(n for n, _, _ in seen) or 1
-        mean = sum(n * mu for n, mu, _ in seen) / total
-        return float(mean), sum(n * (own + float(mu - mean) ** 2) for n, mu, own in seen) / total
+    def _is_nearly_constant(self, c: int) -> bool:
+        own = self._river.gaussians[c]["x"]
+        if own.sigma <= ROUNDING * abs(own.mu):
+            return True
+        third, fourth = self._higher[c]
+        skewness, kurtosis = third / own.sigma, fourth / own.sigma**2
+        two_values = kurtosis - skewness**2 - 1 <= TWO_VALUES * kurtosis
+        return bool(two_values and kurtosis > HEAVY_TAILS and own.n_samples / kurtosis < CREDIBLE)
+
+    def _pooled(self) -> _Pooled:
+        gaussians = {c: by_field["x"] for c, by_field in self._river.gaussians.items()}
+        seen = {c: own for c, own in gaussians.items() if own.n_samples}
+        total = sum(int(own.n_samples) for own in seen.values())
+        mean = sum(int(own.n_samples) * Fraction(own.mu) for own in seen.values()) / (total or 1)
+        parts = {c: own.n_samples / total * own.sigma**2 for c, own in seen.items()}
+        between = sum(
+            own.n_samples / total * float(Fraction(own.mu) - mean) ** 2 for own in seen.values()
+        )
+        within = sum(parts.values())
+        kurtosis = sum(p / within * self._higher[c][1] / within for c, p in parts.items() if p)
+        return _Pooled(float(mean), within + between, within, kurtosis)
 
 
 class Counted(Reference):
@@ -193,5 +218,13 @@ def reference_for(kind: str, index: int, alpha: float) -> Reference:
     return reference(index, river(alpha=alpha))
 
 
-def _log_density(x: float, mean: float, variance: float) -> float:
-    return -0.5 * ((x - mean) * (x - mean) / variance + math.log(2 * math.pi * variance))
+def _borrowed_log_density(x: float, own: Any, pooled: _Pooled) -> float:
+    """The rule of docs/model.md for a nearly constant class, from river's statistics."""
+    if not pooled.variance:
+        return 0.0
+    variance, records = own.sigma**2, own.n_samples
+    if pooled.kurtosis > HEAVY_TAILS:
+        trust = min(records / pooled.kurtosis / CREDIBLE, 1)
+        variance = trust * variance + (1 - trust) * pooled.within
+    variance = max(variance, pooled.variance / (records + 1), (ROUNDING * pooled.mean) ** 2)
+    return float(log_density(x, own.mu if records else pooled.mean, 0.5 / variance))
