@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from stream_nb.model.count_table import CountTable
-from stream_nb.model.smoothing import multiply, smoothed, smoothing
+from stream_nb.model.smoothing import TINY, multiply, smoothed, smoothing
 from stream_nb.native.arrays import NONE, Array
 from stream_nb.native.decorators import inlined
 
@@ -49,6 +49,8 @@ def multinomial(
             for term in terms[start:stop]:
                 if term.entry != NONE:
                     probability = smoothed(_count(table, term, c, complement), by)
+                    if complement:  # the reciprocal of an underflow would be infinite
+                        probability = max(probability, TINY)
                     logarithm, product = _raise_to(logarithm, product, probability, term.amount)
         start = stop
     return (-logarithm, 1 / product) if complement else (logarithm, product)

@@ -139,6 +139,13 @@ def test_long_texts_lose_no_digits_to_underflow(kind, alpha):
     assert math.log(found["a"] / found["b"]) == pytest.approx(odds, abs=1e-8)
 
 
+@pytest.mark.parametrize(("alpha", "weight"), [(5e-324, 1), (1e-310, 1e20), (1e-200, 1e140)])
+def test_a_complement_field_with_next_to_no_smoothing_still_answers(alpha, weight):
+    model = NaiveBayes({"t": "complement"}, alpha=alpha)
+    model.learn_many([{"t": "a a b"}, {"t": "c d"}], ["p", "q"], [weight, weight])
+    assert model.predict_proba_one({"t": "a b"}) == pytest.approx({"p": 1, "q": 0})
+
+
 def test_a_large_offset_costs_no_digits_of_the_variance():
     model = NaiveBayes()
     for x in (4, 7, 13, 16):
