@@ -1,4 +1,4 @@
-"""A config file that says what was decided, and why."""
+"""The TOML config that `init` and `--write-config` write, with the reason for each kind."""
 
 import json
 import re
@@ -10,10 +10,11 @@ import msgspec
 from stream_nb.cli.options import Input
 from stream_nb.records.schema import Schema
 
-_ABOUT_THE_SOURCE = (
+_SOURCE_OPTIONS = (
     "format", "no_header", "separator", "decimal", "encoding", "pattern", "sheet", "transpose",
     "unwrap", "label_from", "schema_registry",
 )  # fmt: skip
+_PLAIN_REGISTRY = re.compile(r"https?://([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?/?")  # no secret fits
 _SUGGESTIONS = {
     "adaptive": "true  # more accurate and better calibrated, but slower, and it cannot merge",
     "alpha": "1.0  # smoothing of counts",
@@ -25,11 +26,11 @@ _SUGGESTIONS = {
 def config_text(schema: Schema, given: Input) -> str:
     settings = msgspec.to_builtins(schema.settings)
     settings.pop("fields", None)
-    settings |= {k: v for k, v in asdict(given).items() if v and k in _ABOUT_THE_SOURCE}
+    settings |= {k: v for k, v in asdict(given).items() if v and k in _SOURCE_OPTIONS}
     lines = ["# Use it with --config FILE. Flags win over it."]
-    if re.search("[@?#]", given.schema_registry or ""):
+    if given.schema_registry and not _PLAIN_REGISTRY.fullmatch(given.schema_registry):
         del settings["schema_registry"]
-        lines.append("# schema_registry is left out, since its URL may hold a secret.")
+        lines.append("# schema_registry is left out, since its URL may hold a secret. Add it here.")
     lines += [f"{key} = {_toml(value)}" for key, value in settings.items()]
     lines += [f"# {key} = {text}" for key, text in _SUGGESTIONS.items() if key not in settings]
     lines += [

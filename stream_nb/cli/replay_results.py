@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import typer
+from typer.main import get_current_context  # type: ignore[attr-defined]
 
 from stream_nb.cli import jobs, terminal
 from stream_nb.cli.config_text import config_text
@@ -25,18 +26,35 @@ from stream_nb.records import values
 log = logging.getLogger(__name__)
 
 _CLASSES = 12  # in the terminal
-_SECRETS = re.compile(r"(?<=://)[^/]*@|\?.*", re.DOTALL)  # where a URL may hold one
+
+# The options whose values a report may show. Any other, also one added later, is hidden.
+_SAFE_OPTIONS = {
+    "label", "numeric", "categorical", "binned", "text", "bernoulli", "complement", "ignore", "id",
+    "time", "weight", "half_life", "label_map", "classes", "memory", "label_wait", "default_label",
+    "max_waiting", "alpha", "prior_alpha", "priors", "cost", "min_confidence", "delay", "shuffle",
+    "compare", "against", "positive", "window", "rank_by", "min_accuracy", "max_log_loss", "format",
+    "separator", "decimal", "encoding", "pattern", "sheet", "start", "end", "group", "unwrap",
+    "label_from", "output_format", "keep", "top",
+}  # fmt: skip
+# These name a file, a topic or a bucket. It is shown if it has no room for a login or a query.
+_PLACES = {
+    "sources", "model", "labels", "output", "rejected", "config", "kafka_config", "report",
+    "write_config",
+}  # fmt: skip
+_PLAIN_PLACE = re.compile(r"kafka://[\w.,:\[\]-]+/[\w.,-]+/?|(s3://)?[\w ./~*,=+()\[\]-]+")
 
 
 @dataclass
 class Results:
+    """The outputs of a replay: tables or JSON, the report, the config, and the exit status."""
+
     judging: Judging
     given: Input
     as_json: bool
     _stdout_taken: bool = False
 
     def reserve(self, sources: list[str], other_targets: list[str | None]) -> None:
-        """Refuse now what would fail after the replay. Existing files keep their content so far."""
+        """Check before the replay that each output can be written. No file is emptied yet."""
         own = [target for target in (self.judging.report, self.judging.write_config) if target]
         targets = [*filter(None, other_targets), *own]
         self._stdout_taken = STDOUT in targets
@@ -49,10 +67,10 @@ class Results:
             output.write(b"")
             output.close()
 
-    def publish(self, entrants: list[Candidate], counts: dict[str, Any], frozen: bool) -> None:
-        """All but the ranking is about the best of our own models."""
+    def publish(self, candidates: list[Candidate], counts: dict[str, Any], frozen: bool) -> None:
+        """Write every output. All but the ranking describe the best of our own models."""
         judging = self.judging
-        ranking = ranked(entrants, judging.rank_by, judging.positive)
+        ranking = ranked(candidates, judging.rank_by, judging.positive)
         winner, report = next(pair for pair in ranking if pair[0].changes is not None)
         schema = winner.learner.schema
         result = report | {
@@ -62,11 +80,11 @@ class Results:
             "sorted_by_label": tables.is_sorted_by_label(report),
             "fields": {name: field.kind for name, field in schema.fields.items()},
         }
-        if len(entrants) > 1:
+        if len(candidates) > 1:
             rows = [
-                {"name": entrant.name, "settings": entrant.changes}
+                {"name": candidate.name, "settings": candidate.changes}
                 | {figure: own[figure] for figure in tables.FIGURES}
-                for entrant, own in ranking
+                for candidate, own in ranking
             ]
             result |= {"winner": winner.name, "ranked_by": judging.rank_by, "comparison": rows}
         if judging.positive is not None and "positive" not in result:
@@ -76,9 +94,8 @@ class Results:
                 f"The classes are {values.shown(winner.learner.classes.names)}."
             )
         if judging.report:
-            page = report_page(
-                result, informative_fields(winner.learner), command_line(sys.argv[1:])
-            )
+            command = _command_line(get_current_context())
+            page = report_page(result, informative_fields(winner.learner), command)
             _write(judging.report, page, "the report")
         if judging.write_config:
             _write(judging.write_config, config_text(schema, self.given).encode(), "the config")
@@ -114,7 +131,7 @@ class Results:
 
 
 def _print_table(table: tables.Table) -> None:
-    """The figures are text already, so they are set to the right here."""
+    """Print a table with its figures, which are text already, aligned to the right."""
     lines = [table.header, *table.rows]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     header, *rows = ([name, *map(str.rjust, figures, widths[1:])] for name, *figures in lines)
@@ -128,6 +145,19 @@ def _write(target: str, content: bytes, what: str) -> None:
     log.info("Wrote %s to %s.", what, output.path or "stdout")
 
 
-def command_line(words: list[str]) -> str:
-    arguments = (_SECRETS.sub("", word) if "://" in word else word for word in words)
-    return shlex.join(["stream-nb", *arguments])
+def _command_line(context: Any) -> str:
+    """The command as it was parsed, with *** for each value that is not known to be safe."""
+    parameters = {parameter.name: parameter for parameter in context.command.params}
+    sources, options = [], []
+    for name, given in context.params.items():
+        if context.get_parameter_source(name).name != "COMMANDLINE":
+            continue
+        flag = parameters[name].opts[0]
+        for value in given if isinstance(given, list | tuple) else [given]:
+            safe = name in _SAFE_OPTIONS or (name in _PLACES and _PLAIN_PLACE.fullmatch(str(value)))
+            word = shlex.quote(str(value)) if safe else "***"
+            if parameters[name].param_type_name == "argument":
+                sources.append(word)
+            else:
+                options += [flag] if isinstance(value, bool) else [flag, word]
+    return " ".join(["stream-nb", context.info_name, *sources, *options])

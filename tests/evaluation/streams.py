@@ -7,6 +7,15 @@ import numpy as np
 from stream_nb.evaluation.metrics import Metrics
 from stream_nb.learner.learner import Predictions
 
+SECRET_URLS = [
+    "http://me:s3cret@localhost",
+    "http://me:x/s3cret@localhost",
+    "http://localhost?k=s3cret",
+    "http://localhost/s3cret",
+    "me:s3cret@localhost",
+    "s3cret",
+]
+
 
 def outcome_of(probabilities, truth, choices=None):
     truth, known = np.asarray(truth, np.int32), probabilities.any(axis=1)
@@ -23,11 +32,11 @@ def outcome_of(probabilities, truth, choices=None):
     )
 
 
-def scored(size, shares, sharpness=1.0, seed=0):
+def scored(size, frequencies, sharpness=1.0, seed=0):
     """Noisy scores. A high `sharpness` gives the extreme probabilities that naive Bayes does."""
     random = np.random.default_rng(seed)
-    truth = random.choice(len(shares), size, p=np.divide(shares, sum(shares)))
-    scores = random.normal(size=(size, len(shares))) + 1.5 * np.eye(len(shares))[truth]
+    truth = random.choice(len(frequencies), size, p=np.divide(frequencies, sum(frequencies)))
+    scores = random.normal(size=(size, len(frequencies))) + 1.5 * np.eye(len(frequencies))[truth]
     odds = np.exp(sharpness * (scores - scores.max(axis=1, keepdims=True)))
     return outcome_of(odds / odds.sum(axis=1, keepdims=True), truth)
 

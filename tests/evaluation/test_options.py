@@ -9,6 +9,7 @@ from stream_nb.cli.options import Input
 from stream_nb.records.schema import Schema
 from stream_nb.settings import Settings
 from tests.cli import run
+from tests.evaluation.streams import SECRET_URLS
 from tests.labels.streams import FLAGS, event, label, write
 
 
@@ -28,7 +29,7 @@ def test_a_written_config_says_how_messages_are_read():
     assert tomllib.loads(text) == options | {"fields": {}}
 
 
-@pytest.mark.parametrize("url", ["http://me:s3cret@r", "http://me:s3cret/x@r", "http://r?k=s3cret"])
+@pytest.mark.parametrize("url", SECRET_URLS)
 def test_a_written_config_holds_no_secret(url):
     assert "s3cret" not in config_text(Schema(Settings()), Input(schema_registry=url))
 

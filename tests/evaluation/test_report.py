@@ -1,13 +1,16 @@
+import html
+import re
+import shlex
 import shutil
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import sync_playwright
 
-from stream_nb.cli.replay_results import command_line
 from stream_nb.evaluation.metrics import Metrics
 from stream_nb.evaluation.pages.charts import charts
-from tests.cli import Process
-from tests.evaluation.streams import report_of, scored
+from tests.cli import Process, run
+from tests.evaluation.streams import SECRET_URLS, report_of, scored
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
@@ -81,9 +84,38 @@ def test_the_matrix_of_very_many_classes_is_cut_and_says_so():
     assert "100 commonest" in confusion["note"]
 
 
-def test_the_command_is_quoted_and_holds_no_secret():
-    words = ["replay", "https://me:secret@host/a.csv?token=secret", "--label", "a b"]
-    assert command_line(words) == "stream-nb replay https://host/a.csv --label 'a b'"
+def shown_command(path):
+    return html.unescape(re.search('<pre class="card">(.*?)</pre>', path.read_text())[1])
+
+
+@pytest.mark.parametrize(
+    "secret",
+    [
+        "-X sasl.password=s3cret",
+        "-Xsasl.password=s3cret",
+        "--kafka-property=any.name=s3cret",
+        *(f"--schema-registry {url}" for url in SECRET_URLS),
+        "--rejected me:s3cret@host",
+    ],
+)
+def test_no_output_holds_a_secret(tmp_path, monkeypatch, secret):
+    monkeypatch.chdir(tmp_path)
+    Path("in.csv").write_text("x,y\n1,a\n2,b\n1,a\n")
+    outputs = "--report r.html --write-config c.toml --json"
+    result = run("replay", "in.csv", "--label", "y", *secret.split(), *outputs.split())
+    assert "s3cret" not in Path("r.html").read_text() + Path("c.toml").read_text() + result.stdout
+    assert shown_command(Path("r.html")).endswith(f" *** {outputs}")
+
+
+def test_the_shown_command_is_quoted_and_can_be_run_again(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("my log.csv").write_text("x,the y\n1,a\n2,b\n1,a\n")
+    command = (
+        "stream-nb replay 'my log.csv' --label 'the y' --cost a:b=2 --cost b:a=3 --window 5 "
+        "--overwrite --report r.html"
+    )
+    run(*shlex.split(command)[1:], stdin="")
+    assert shown_command(Path("r.html")) == command
 
 
 def test_it_is_written_although_nobody_reads_the_tables(tmp_path):
