@@ -142,6 +142,9 @@ class Input(Kafka):
     decimal: Annotated[Literal[".", ","] | None, Option(help="The decimal mark.")] = None
     encoding: Annotated[str | None, _text("NAME", "Such as cp1252 or gb18030.")] = None
     pattern: Annotated[str | None, _text("REGEX", "Read raw lines, by named groups.")] = None
+    multiline: Annotated[
+        str | None, _text("REGEX", "How a log record starts. Other lines continue it.")
+    ] = None
     sheet: Annotated[str | None, _text("NAME", "The sheet of a workbook.")] = None
     transpose: Annotated[bool, _flag("--transpose", "Each column is a record.")] = False
     follow: Annotated[bool, _flag("--follow", "Keep reading the last file as it grows.")] = False
@@ -155,6 +158,8 @@ class Input(Kafka):
         self.separator = {"tab": "\t", "\\t": "\t"}.get(self.separator or "", self.separator)
         if self.separator is not None and self.separator not in list("\t ,;|:^~!#"):
             raise SettingsError("--separator takes one of , ; | : ^ ~ ! # or a space, or `tab`.")
+        if self.multiline and self.format not in (None, "lines"):
+            raise SettingsError(f"--multiline is for raw logs. Leave out --format {self.format}.")
         try:
             b"a".decode(self.encoding or "ascii", "ignore")
         except LookupError:

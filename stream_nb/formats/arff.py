@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from stream_nb.errors import RecordError, StreamNBError
 from stream_nb.formats.format import Cut, TextTable
+from stream_nb.formats.grid import is_sparse
 from stream_nb.formats.lines import find_lines
 from stream_nb.native.arrays import Array
 from stream_nb.settings import Field, Kind
@@ -28,13 +29,15 @@ _KINDS: dict[str, Kind] = {
 
 
 class Header(NamedTuple):
+    """The attributes that a file declares, and the size of its header in bytes."""
+
     fields: dict[str, Field]
     defaults: list[str]  # what a sparse row means by leaving a value out
     size: int
 
 
 def read_header(head: bytes, final: bool) -> Header | None:
-    """None if its end has not arrived yet."""
+    """The header, or None if its end has not arrived yet."""
     end = _DATA.search(head + b"\n" if final else head)
     if not end:
         if final:
@@ -55,6 +58,8 @@ def read_header(head: bytes, final: bool) -> Header | None:
 
 
 class Arff:
+    """The format of the rows below a header."""
+
     def __init__(self, header: Header) -> None:
         self._header = header
 
@@ -83,9 +88,11 @@ class _Rows(TextTable):
             raise RecordError(f"the row has {len(cells)} values, not {len(self.names)}")
         return dict(zip(self.names, cells, strict=True))
 
-    def columns(self, numeric: Collection[str]) -> tuple["pl.DataFrame", Array]:
+    def columns(self, numeric: Collection[str]) -> tuple["pl.DataFrame | None", Array]:
         import polars as pl
 
+        if is_sparse(len(self.data), self.size, len(self.names)):
+            return super().columns(numeric)
         lines = pl.Series(self.texts(), dtype=pl.String)
         cells = lines.str.split_exact(",", len(self.names) - 1).struct.rename_fields(self.names)
         commas = lines.str.count_matches(",", literal=True)

@@ -22,12 +22,38 @@ from stream_nb.native.decorators import inlined, kernel
 from stream_nb.records.limits import MAX_RECORD_BYTES
 
 # `cells` is how many the row has, or a fault. A row that does not fit is empty in the grid.
-SCANNED = np.dtype([("cells", "i8"), ("grid_end", "i8")])
+SCANNED = np.dtype([("cells", "i8"), ("fits", "i8"), ("grid_end", "i8")])
 UNCLOSED, CONTROL = -1, -2
 _UNFINISHED = -3  # a quote is open at the end of the bytes
 
 
+# Tab-separated lines that each have the cells of a whole row are rows, even between two quotes, if
+# there are so many of them: few where the text is known to have stray quotes, and else more.
+_ROWS_IF_STRAY, _ROWS_IF_QUOTED = 2, 10
+
+
+class Layout(NamedTuple):
+    """What the scanner knows about a table."""
+
+    separator: str
+    stray_quotes: bool = False  # whether the writer leaves cells with quotes in them unquoted
+    width: int = 0  # the columns that every row has; 0 for any number
+    full_width: int = 0  # with the unnamed columns after those, which a row may leave out
+    header: bytes = b""  # as a row of the grid
+
+
+class _Rules(NamedTuple):
+    """A layout in the numbers that the compiled loop takes."""
+
+    separator: int
+    width: int
+    full_width: int
+    literal_rows: int
+
+
 class Scan(NamedTuple):
+    """The rows that were found, and the bytes and line ends that they used up."""
+
     places: Array
     rows: Array
     grid: Array
@@ -42,53 +68,66 @@ class Scan(NamedTuple):
         return self.grid_row(row)[:-1].decode(errors=errors).split(chr(CELL))[1:]
 
 
-def scan(data: bytes, separator: str, width: int, header: bytes, limit: int, final: bool) -> Scan:
-    """Rows of `width` cells, or of any width if that is 0. Blank rows and `header` are skipped."""
+def scan(data: bytes, layout: Layout, limit: int, final: bool) -> Scan:
+    """Up to `limit` rows. Blank rows and repeats of the header are skipped."""
     text = whole_lines(data, final)
     limit = min(limit, len(text))
     places, rows = np.empty(limit, PLACE), np.empty(limit, SCANNED)
     grid = np.empty(len(text) + 2 * limit + 2, np.uint8)
-    found, size, lines, filled = _scan(
-        text, ord(separator), width, np.frombuffer(header, np.uint8), final, places, rows, grid
+    rules = _Rules(
+        ord(layout.separator),
+        layout.width,
+        layout.full_width,
+        _ROWS_IF_STRAY if layout.stray_quotes else _ROWS_IF_QUOTED,
     )
+    header = np.frombuffer(layout.header, np.uint8)
+    found, size, lines, filled = _scan(text, rules, header, final, places, rows, grid)
     return Scan(places[:found], rows[:found], grid[:filled], min(size, len(data)), lines)
 
 
 @kernel
 def _scan(
     data: Array,
-    separator: int,
-    width: int,
+    rules: _Rules,
     header: Array,
     final: bool,
     places: Array,
     rows: Array,
     grid: Array,
 ) -> tuple[int, int, int, int]:
+    separator, width = rules.separator, rules.width
     found = at = lines = filled = 0
     while at < len(data) and found < len(places):
         start = skip_bom(data, at)
         end, breaks = line_end(data, start), 0
         out = filled + 1 + end - start
         cells = _copy_plain(data[start:end], separator, grid[filled:out])
+        no_more = final or len(data) - start > MAX_RECORD_BYTES
         if not cells:
-            end, out, cells, breaks = _read_any(data, start, separator, width, final, grid, filled)
-        if cells == _UNFINISHED and not final and len(data) - start <= MAX_RECORD_BYTES:
+            end, out, cells, breaks = _read_any(data, start, rules, no_more, grid, filled)
+        if cells == _UNFINISHED and not no_more:
             break
+        written = cells
         while 0 < width < cells and grid[out - 1] == CELL:  # trailing separators
             out, cells = out - 1, cells - 1
-        if cells in (_UNFINISHED, UNCLOSED) or (breaks and width and cells != width):
+        fits = _fits(written, rules) or cells == width or (cells > 0 and not width)
+        if cells in (_UNFINISHED, UNCLOSED) or (breaks and width and not fits):
             # Refuse this line alone, so that an open quote cannot swallow the rows after it.
             end, cells, breaks = line_end(data, start), UNCLOSED, 0
         if cells < 0 or not (out - filled == cells or same_bytes(grid[filled:out], header)):
-            if cells < 0 or (width and cells != width):
-                grid[filled], out = CELL, filled + 1
+            if not fits:
+                grid[filled], out, cells = CELL, filled + 1, cells if cells < 0 else written
             grid[out], filled = ROW, out + 1
             places[found].start, places[found].end, places[found].line = start, end, lines
-            rows[found].cells, rows[found].grid_end = cells, filled
+            rows[found].cells, rows[found].fits, rows[found].grid_end = cells, fits, filled
             found += 1
         at, lines = after_line_end(data, end), lines + breaks + 1
     return found, at, lines, filled
+
+
+@inlined
+def _fits(cells: int, rules: _Rules) -> bool:
+    return cells > 0 and cells in (rules.width, rules.full_width)
 
 
 @inlined
@@ -112,12 +151,12 @@ def _copy_plain(line: Array, separator: int, copy: Array) -> int:
 
 @inlined
 def _read_any(
-    data: Array, start: int, separator: int, width: int, final: bool, grid: Array, filled: int
+    data: Array, start: int, rules: _Rules, final: bool, grid: Array, filled: int
 ) -> tuple[int, int, int, int]:
     quoting = True
     while True:
-        end, out, cells, breaks = _read_row(data, start, separator, quoting, grid, filled)
-        if not (quoting and _quotes_are_text(data, start, separator, width, cells, breaks, final)):
+        end, out, cells, breaks = _read_row(data, start, rules.separator, quoting, grid, filled)
+        if not (quoting and _quotes_are_text(data, start, rules, cells, breaks, final)):
             return end, out, cells, breaks
         quoting = False
 
@@ -186,23 +225,22 @@ def _copy_quoted(data: Array, at: int, close: int, grid: Array, out: int) -> tup
 
 @inlined
 def _quotes_are_text(
-    data: Array, start: int, separator: int, width: int, cells: int, breaks: int, final: bool
+    data: Array, start: int, rules: _Rules, cells: int, breaks: int, final: bool
 ) -> bool:
-    """Most writers of tab-separated text do not quote, so there a quote may open nothing."""
-    if separator != TAB or not breaks:
+    """Many writers of tab-separated text do not quote, so there a quote may open nothing."""
+    if rules.separator != TAB or not breaks:
         return False
     if cells == UNCLOSED or (cells == _UNFINISHED and final):
         return True
-    width = width or _literal_cells(data, start, separator)
-    return _is_row(data, start, separator, width) and _is_row(
-        data, _next_line(data, start), separator, width
-    )
-
-
-@inlined
-def _is_row(data: Array, at: int, separator: int, width: int) -> bool:
-    """Whether a line has the cells of a whole row, if its quotes are taken as text."""
-    return at < len(data) and width > 1 and _literal_cells(data, at, separator) == width
+    first = _literal_cells(data, start, TAB)
+    if first == 1 or (rules.width and not _fits(first, rules)):
+        return False
+    rows = rules.literal_rows if cells in (first, _UNFINISHED) else _ROWS_IF_STRAY
+    for _ in range(rows - 1):
+        start = _next_line(data, start)
+        if start == len(data) or _literal_cells(data, start, TAB) != first:
+            return False
+    return breaks + 1 >= rows
 
 
 @inlined

@@ -1,4 +1,4 @@
-"""Picks the format of a text from the user's word, its first bytes, or its file's name."""
+"""Picks the format of a text from --format, its first bytes, or its file's name."""
 
 import re
 from typing import NamedTuple
@@ -7,7 +7,7 @@ from stream_nb.errors import StreamNBError
 from stream_nb.formats import arff
 from stream_nb.formats.delimited import Delimited
 from stream_nb.formats.dialect import sniff
-from stream_nb.formats.format import Format, Options
+from stream_nb.formats.format import BOM, Format, Options
 from stream_nb.formats.json_formats import JsonDocument, JsonLines
 from stream_nb.formats.log_lines import LogLines
 
@@ -20,6 +20,8 @@ _SAMPLE_BYTES = 1 << 16
 
 
 class Opening(NamedTuple):
+    """The format of a text, and where its records begin."""
+
     format: Format
     size: int = 0  # the bytes before the records: a title, or ARFF's header
     lines: int = 0
@@ -27,26 +29,29 @@ class Opening(NamedTuple):
 
 def open_format(head: bytes, suffix: str, options: Options, final: bool) -> Opening | None:
     """None if too little has arrived to tell or, with `final`, if there are no records at all."""
-    name = options.format or ("lines" if options.pattern else _guess(head, suffix, final))
+    is_log = options.pattern or options.multiline
+    name = options.format or ("lines" if is_log else _guess(head, suffix, final))
     if name == "jsonl":
         return Opening(JsonLines())
     if name == "json":
         return Opening(JsonDocument())
     if name == "lines":
-        return Opening(LogLines(options.pattern))
+        return Opening(LogLines(options.pattern, options.multiline))
     if name == "arff":
         header = arff.read_header(head, final)
-        return header and Opening(
-            arff.Arff(header), header.size, len(head[: header.size].splitlines())
-        )
+        return header and _after(head[: header.size], arff.Arff(header))
     if name == "tsv":
         options = options._replace(separator=options.separator or "\t")
     dialect = sniff(head, options, final) if name else None
-    return dialect and Opening(Delimited(dialect), dialect.start, dialect.lines)
+    return dialect and _after(head[: dialect.start], Delimited(dialect))
+
+
+def _after(preamble: bytes, text_format: Format) -> Opening:
+    return Opening(text_format, len(preamble), len(preamble.removeprefix(BOM).splitlines()))
 
 
 def _guess(head: bytes, suffix: str, final: bool) -> str | None:
-    text = head[:_SAMPLE_BYTES].removeprefix(b"\xef\xbb\xbf").lstrip()
+    text = head[:_SAMPLE_BYTES].removeprefix(BOM).lstrip()
     lines = [line.strip() for line in text.splitlines()[:20] if line.strip()]
     if not lines or (lines in ([b"{"], [b"["]) and not final):
         return None

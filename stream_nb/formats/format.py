@@ -1,4 +1,4 @@
-"""What a format is given, what it does, and the table that it makes of some bytes."""
+"""The interface of text formats: reading options in, tables of records out."""
 
 import codecs
 from collections.abc import Iterator
@@ -14,6 +14,8 @@ from stream_nb.records.table import Table
 # Where a record lies: `line` counts the line ends before it, in the same bytes.
 PLACE = np.dtype([("start", "i8"), ("end", "i8"), ("line", "i8")])
 
+BOM = codecs.BOM_UTF8
+
 _WINDOW = 1 << 14
 
 NOT_UTF8 = "the record is not valid UTF-8. If the file has another encoding, name it (--encoding)"
@@ -28,6 +30,7 @@ class Options(NamedTuple):
     decimal: Literal[".", ","] | None = None
     encoding: str | None = None
     pattern: str | None = None
+    multiline: str | None = None
     sheet: str | None = None
     transpose: bool = False
     label: str | None = None
@@ -35,7 +38,7 @@ class Options(NamedTuple):
 
 
 class TextTable(Table):
-    """Records that lie in `data`, which begins on `first_line` if its source has lines."""
+    """Records as spans of `data`, which begins on `first_line` if its source has lines."""
 
     def __init__(self, data: bytes, places: Array, first_line: int | None) -> None:
         self.data, self.places, self._first_line = data, places, first_line
@@ -71,12 +74,16 @@ class TextTable(Table):
 
 
 class Cut(NamedTuple):
+    """The records that a format found at the start of some bytes."""
+
     table: TextTable
     size: int  # the bytes used up: the records, and any blank lines around them
     lines: int  # the line ends among them
 
 
 class Format(Protocol):
+    """Splits text into records."""
+
     def cut(self, data: bytes, first_line: int, limit: int, final: bool) -> Cut:
         """Up to `limit` whole records. Unless `final`, more bytes may follow."""
 

@@ -35,9 +35,9 @@ class _Split(NamedTuple):
     rest: Array  # a grid of the other columns
 
 
-def is_sparse(grid: Array, rows: int, width: int) -> bool:
-    """Whether so many rows are short that, as columns, they would take far more memory."""
-    return rows * width > max(2 * len(grid), 1 << 20)
+def is_sparse(size: int, rows: int, width: int) -> bool:
+    """Whether so many rows are short that, as columns, they would far outgrow `size` bytes."""
+    return rows * width > max(2 * size, 1 << 20)
 
 
 def read_grid(

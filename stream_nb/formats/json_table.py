@@ -11,7 +11,7 @@ import numpy as np
 
 from stream_nb.errors import RecordError
 from stream_nb.formats import json_scan
-from stream_nb.formats.format import PLACE, TextTable
+from stream_nb.formats.format import BOM, PLACE, TextTable
 from stream_nb.formats.grid import is_sparse, read_grid
 from stream_nb.native.arrays import Array
 from stream_nb.records.batch import pack
@@ -31,7 +31,7 @@ class JsonTable(TextTable):
     @classmethod
     def of(cls, messages: Sequence[bytes]) -> "JsonTable":
         """One record from each message."""
-        spans, data = pack([message.removeprefix(b"\xef\xbb\xbf") for message in messages])
+        spans, data = pack([message.removeprefix(BOM) for message in messages])
         places = np.zeros(len(messages), PLACE)
         places["start"], places["end"] = spans.T
         return cls(data, places, None)
@@ -104,7 +104,7 @@ class JsonTable(TextTable):
 
     @property
     def _is_sparse(self) -> bool:
-        return is_sparse(self._scan.grid, self.size, len(self.names))
+        return is_sparse(len(self._scan.grid), self.size, len(self.names))
 
     def _cells(self, numeric: Collection[str]) -> tuple["pl.DataFrame", Array]:
         frame, odd = read_grid(self._scan.grid, len(self._scan.irregular), self.names, numeric)

@@ -9,6 +9,8 @@ import lzma
 import zipfile
 
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
 
@@ -87,6 +89,15 @@ FORMS = {
     "no-extension": CSV,
     "semicolons.csv": as_csv(delimiter=";"),
     "excel-hint.csv": "sep=;\n" + as_csv(delimiter=";"),
+    "excel-hint-of-any-mark.csv": "\ufeffsep=~\r\n" + as_csv(delimiter="~"),
+    "comments.csv": '# Payments; 5" of them\n\n#outcome,is,the,label\n' * 150 + CSV,
+    "comment-repeats-the-header.csv": f"# columns: {','.join(NAMES)}\n" + CSV,
+    "comment-below-a-title.csv": "Payments\n#sum,town,text,outcome\n" + CSV,
+    "commented-header.csv": "# Payments\n# " + CSV,
+    "totals.csv": CSV + "117000.5,,,Total\n",
+    "totals-and-a-note.xlsx": workbook([NAMES, *ROWS, [], [117000.5, "Total:", "", 60], ["Draft"]]),
+    "unnamed-last-columns.csv": CSV.replace("\n", ",,,\n"),
+    "unnamed-last-columns-in-the-header.csv": CSV.replace("\n", ",,,\n", 1),
     "pipes.txt": as_csv(delimiter="|"),
     "tabs.tsv": as_csv(delimiter="\t"),
     "stray-quotes.tsv": lines('{}\t{}\t"{}\t{}', "\t".join(NAMES) + "\n"),
@@ -162,6 +173,7 @@ WITH_FLAGS = {
         gzip.compress(as_csv(TRANSPOSED, delimiter="\t").encode()),
         "--transpose",
     ),
+    "transposed-hint.csv": ("sep=~\n# March\n" + as_csv(TRANSPOSED, delimiter="~"), "--transpose"),
     "transposed.xlsx": (workbook(TRANSPOSED), "--transpose"),
     "named-sheet.xlsx": (workbook([NAMES], [NAMES, *ROWS]), "--sheet", "Sheet2"),
     "decimal-flag.xlsx": (workbook([NAMES, *ROWS]), "--decimal", ","),
@@ -195,6 +207,9 @@ def test_a_form_that_needs_a_flag(write, expected, name):
         "windows.jsonl",
         "indented-array.json",
         "dense.arff",
+        "comments.csv",
+        "totals.csv",
+        "answer.json",
     ],
 )
 def test_where_a_chunk_ends_makes_no_difference(write, expected, monkeypatch, name):
@@ -229,6 +244,7 @@ def test_several_files_and_a_glob_are_one_stream(write, expected, tmp_path):
         ("gb18030", ["味道很好，送餐也快", "等了两个小时，饭都凉了"]),
         ("cp932", ["とても美味しかったです", "配達が遅すぎました"]),
         ("cp1251", ["очень вкусно и быстро", "доставка опоздала на час"]),
+        ("koi8-r", ["очень вкусно и быстро", "доставка опоздала на час"]),
         ("cp1252", ["très bon café", "trop cher à 9 €"]),
     ],
 )
@@ -288,6 +304,12 @@ def test_a_refused_row_of_parquet_keeps_the_value_that_was_refused(write):
     path = write("x.parquet", parquet([*RECORDS, RECORDS[0] | {"amount": float("inf")}]))
     entry = run("replay", path, "--label", "outcome", "--rejected", "-").stdout.splitlines()[0]
     assert json.loads(json.loads(entry)["record"])["amount"] == float("inf")
+
+
+def test_parquet_whose_text_is_not_utf8(tmp_path):
+    pq.write_table(pa.table({"y": pa.array([b"\xff"]).view(pa.string())}), tmp_path / "x.parquet")
+    said = run("replay", tmp_path / "x.parquet", "--label", "y", status=1).stderr
+    assert "cannot be read as Parquet" in said
 
 
 def test_raw_lines_are_classified_whole(write, tmp_path):

@@ -9,7 +9,7 @@ import pytest
 from stream_nb.records.limits import MAX_DEPTH, MAX_FIELDS, MAX_RECORD_BYTES
 from tests.cli import run
 
-GOOD = {"csv": b"1.5,red,a", "jsonl": b'{"n": 1.5, "c": "red", "y": "a"}'}
+GOOD = {"csv": b"1.5,red,a", "jsonl": '{"n": 1.5, "c": "grün", "y": "a"}'.encode()}
 BROKEN = {
     "csv": [b"1,red", b"1,red,a,b", b"x,red,a", b'1,"red,a', b"1e200,red,a", b"1,r\x1fd,a"],
     "jsonl": [
@@ -70,7 +70,7 @@ def wide(fields):
         ("jsonl", lambda: b"x" * 3 * MAX_RECORD_BYTES, "8 MiB"),
         ("csv", lambda: b"1,%s,a" % (b"x" * MAX_RECORD_BYTES), "8 MiB"),
         ("csv", lambda: b'1,"%s",a' % (b"x" * 3 * MAX_RECORD_BYTES), "8 MiB"),
-        ("csv", lambda: b"1," * 100_000, "100000 cells"),
+        ("csv", lambda: b"1," * 100_000, "100001 cells"),
     ],
 )
 def test_a_record_past_a_limit_is_refused_alone(replay, suffix, make, cause):

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from stream_nb.formats.csv_scan import Layout
 from stream_nb.formats.delimited import Delimited
 from stream_nb.formats.dialect import Dialect
 from stream_nb.formats.number_marks import Style
@@ -30,8 +31,9 @@ AWKWARD = [
 ]  # fmt: skip
 
 
-def table_format(separator=",", style=None):
-    return Delimited(Dialect(separator, NAMES, b"", dict.fromkeys(NAMES, style or Style()), 0, 0))
+def table_format(separator=",", style=None, stray_quotes=False, width=4):
+    layout = Layout(separator, stray_quotes, width, len(NAMES))
+    return Delimited(Dialect(layout, NAMES, dict.fromkeys(NAMES, style or Style())))
 
 
 def written(rows, **dialect):
@@ -40,12 +42,12 @@ def written(rows, **dialect):
     return text.getvalue().encode()
 
 
-def read(data, separator=","):
-    found = contents(cut(table_format(separator), data))
+def read(data, separator=",", **layout):
+    found = contents(cut(table_format(separator, **layout), data))
     return [(line, record and list(record.values())) for line, record in found]
 
 
-@given(rows, st.sampled_from(",;"), st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]))
+@given(rows, st.sampled_from(",;\t"), st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]))
 def test_what_the_csv_module_writes_is_read_back(rows, separator, quoting):
     rows = [["x", *row[1:]] for row in rows]  # not blank
     found = read(written(rows, delimiter=separator, quoting=quoting), separator)
@@ -62,11 +64,11 @@ def test_lines_are_counted_as_the_csv_module_counts_them(rows):
     assert [line for line, _ in read(data)] == starts[:-1]
 
 
-@given(noise, st.integers(1, 7), st.sampled_from(",\t"))
-def test_any_bytes_read_the_same_however_they_arrive(data, step, separator):
+@given(noise, st.integers(1, 7), st.sampled_from(",\t"), st.booleans(), st.sampled_from([2, 4]))
+def test_any_bytes_read_the_same_however_they_arrive(data, step, separator, stray_quotes, width):
     data = data.replace(b",", separator.encode())
-    whole = contents(cut(table_format(separator), data))
-    assert contents(cut(table_format(separator), data, step)) == whole
+    text_format = table_format(separator, stray_quotes=stray_quotes, width=width)
+    assert contents(cut(text_format, data, step)) == contents(cut(text_format, data))
 
 
 @given(noise)
@@ -113,6 +115,26 @@ def test_rows_that_libraries_misread(data, expected):
 
 
 def test_stray_quotes_in_tab_separated_text_do_not_join_rows():
-    found = read(b'1\t"a\t3\t4\n5\tb"\t7\t8\n', "\t")
+    found = read(b'1\t"a\t3\t4\n5\tb"\t7\t8\n', "\t", stray_quotes=True)
     assert found == [(1, ["1", '"a', "3", "4"]), (2, ["5", 'b"', "7", "8"])]
-    assert read(b'1\t"a\nb"\t3\t4\n', "\t") == [(1, ["1", "a\nb", "3", "4"])]
+    assert read(b'1\t"a\nb"\t3\t4\n', "\t", stray_quotes=True) == [(1, ["1", "a\nb", "3", "4"])]
+
+
+@pytest.mark.parametrize("step", [None, 5])
+def test_a_late_stray_quote_does_not_swallow_many_rows(step):
+    data = b'1\t"a\t3\t4\n' + b"1\t2\t3\t4\n" * 50 + b'5\t9"\t7\t8\n'
+    found = contents(cut(table_format("\t"), data, step))
+    assert [record["c"] for _, record in found] == ['"a', *"2" * 50, '9"']
+
+
+def test_unnamed_last_columns_may_be_used_or_left_out():
+    data = b"1,2,,\n1,2,3,\n1,2,,4\n1,2\n1,2,,,,\n1,2,3\n1,2,3,4,\n"
+    filled = [row and ",".join(row) for _, row in read(data, width=2)]
+    assert filled == ["1,2,,", "1,2,3,", "1,2,,4", "1,2,,", "1,2,,", None, None]
+    check_columns_equal_records(cut(table_format(width=2), data * 20)[0], FIELDS)
+
+
+@pytest.mark.parametrize("step", [None, 1, 7])
+def test_only_the_last_row_can_be_a_row_of_totals(step):
+    data = b"1,Total,2,3\n1,a,b,c\n1,Total,2,4\n\nExported on Monday\n"
+    assert [line for line, _ in contents(cut(table_format(), data, step))] == [1, 2]

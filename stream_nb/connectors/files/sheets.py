@@ -6,15 +6,19 @@ import logging
 import re
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import zip_longest
+from itertools import islice, pairwise, zip_longest
 from typing import Any
+
+import numpy as np
 
 from stream_nb.connectors.files.unpacking import CHUNK
 from stream_nb.errors import SettingsError, StreamNBError
 from stream_nb.formats.csv_scan import scan
-from stream_nb.formats.dialect import SAMPLE_ROWS, names_expected, separator_of
+from stream_nb.formats.dialect import SAMPLE_ROWS, names_expected, read_layout
 from stream_nb.formats.format import Options
 from stream_nb.formats.number_marks import has_decimal_commas
+from stream_nb.native.arrays import Array
+from stream_nb.records.limits import MAX_FIELDS
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +26,9 @@ MAX_SHEET_BYTES = 1 << 30  # unpacked; these are held in memory whole
 MAX_SHEET_CELLS = 50_000_000  # in the rectangle around a sheet's values, which is held whole too
 
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]{1,3})(\d{1,9})"[^<>/]*>')
+_SHARED_CELL = re.compile(rb' t="s"[^<>]*><(?:\w+:)?v>(\d{1,9})<')
+_SHARED_TEXT = re.compile(rb"<(?:\w+:)?si[ >/]")
+_GRID_CELL = re.compile(b"\x1f([^\x1f\x1e]*)")
 _TOP_ROWS = 20
 
 
@@ -50,28 +57,38 @@ def workbook_as_csv(file: Any, name: str, options: Options) -> tuple[bytes, Opti
         return b"", options._replace(format="csv")
     if len(shown) > 1:
         log.info("Reading sheet %r of %s. --sheet picks another.", sheet.name, name)
-    values = sheet.to_python()
-    fields = values if options.transpose else zip(*values[:SAMPLE_ROWS], strict=True)
+    top = islice(_rows(sheet), SAMPLE_ROWS)
+    fields = _rows(sheet) if options.transpose else zip(*top, strict=True)
     texts = ([v.strip() for v in field[:SAMPLE_ROWS] if isinstance(v, str)][1:] for field in fields)
     if not options.decimal and any(map(has_decimal_commas, texts)):
         options = options._replace(decimal=",")
+    values: Iterable[Sequence[Any]] = _rows(sheet)
+    if options.transpose:
+        values = zip(*(row for row in values if any(cell != "" for cell in row)), strict=True)
     rows = ([_cell(value, options.decimal) for value in row] for row in values)
     above = b"\n" * int(sheet.start[0])  # so that line numbers are row numbers
-    return above + _as_csv(rows, ",", options.transpose), options._replace(
-        format="csv", separator=","
-    )
+    return _as_csv(above, rows, ","), options._replace(format="csv", separator=",")
 
 
 def check_workbook(archive: zipfile.ZipFile, name: str) -> None:
-    """One stray value in a far corner would make the library ask for more memory than exists."""
-    _check_size(sum(member.file_size for member in archive.filelist), name)
+    """Refuses a workbook that would not fit in memory, before the library loads it.
+
+    A small file can do that with one value in a far corner, or one long text in many cells.
+    """
+    size = sum(member.file_size for member in archive.filelist)
+    _check_size(size, name)
+    text_sizes = _shared_text_sizes(archive)
     for member in archive.namelist():
-        columns, height = {b"A"}, 0
+        columns, height, expanded = {b"A"}, 0, size
         with archive.open(member) as file:
             while member.startswith("xl/worksheets/") and (chunk := file.read(CHUNK)):
-                cells = _FILLED_CELL.findall(chunk + file.readline(256))
+                chunk += file.readline(256)
+                cells = _FILLED_CELL.findall(chunk)
                 columns.update(column for column, _ in cells)
                 height = max(height, int(cells[-1][1]) if cells else 0)
+                shared = np.array(_SHARED_CELL.findall(chunk), np.int64)
+                expanded += int(text_sizes.take(shared, mode="clip").sum())
+                _check_size(expanded, name)
         last = max(columns, key=lambda column: (len(column), column))
         width = sum((letter - ord("@")) * 26**i for i, letter in enumerate(reversed(last)))
         if width * height > MAX_SHEET_CELLS:
@@ -81,10 +98,23 @@ def check_workbook(archive: zipfile.ZipFile, name: str) -> None:
             )
 
 
+def _shared_text_sizes(archive: zipfile.ZipFile) -> Array:
+    """The size of each text that cells refer to by number, and a 0 for numbers beyond them."""
+    member = "xl/sharedStrings.xml"
+    xml = archive.read(member) if member in archive.namelist() else b""
+    starts = np.fromiter((match.start() for match in _SHARED_TEXT.finditer(xml)), np.int64)
+    return np.diff(starts, append=[len(xml), len(xml)])
+
+
+def _rows(sheet: Any) -> Iterator[list[Any]]:
+    """A sheet's rows from its first value on, made one at a time."""
+    return islice(sheet.iter_rows(), sheet.start[0], None)
+
+
 def _choose(sheets: Iterable[Any], options: Options) -> Any:
     first = None
     for sheet in (sheet for sheet in sheets if sheet.start):
-        top = sheet.to_python(nrows=None if options.transpose else _TOP_ROWS)
+        top = islice(_rows(sheet), None if options.transpose else _TOP_ROWS)
         if not options.header or any(names_expected(map(str, row), options) for row in top):
             return sheet
         first = first or sheet
@@ -93,20 +123,37 @@ def _choose(sheets: Iterable[Any], options: Options) -> Any:
 
 def transposed(chunks: Iterator[bytes], name: str, options: Options) -> tuple[bytes, Options]:
     """The table with its columns as rows, and the options to read it with."""
-    text = bytearray()
-    for chunk in chunks:
-        text += chunk
-        _check_size(len(text), name)
-    data = bytes(text)
-    separator = separator_of(data, options._replace(expected=frozenset()), final=True)
-    found = scan(data, separator, 0, b"", data.count(b"\n") + data.count(b"\r") + 1, final=True)
-    for row in (found.rows["cells"] < 0).nonzero()[0]:
-        line = found.places["line"][row] + 1
-        raise StreamNBError(f"{name} cannot be transposed: check the quotes on line {line}.")
-    rows = [found.cells(row, "surrogateescape") for row in range(len(found.rows))]
-    return _as_csv(rows, separator, transpose=True), options._replace(
-        format="csv", separator=separator
+    data = _joined(chunks, name)
+    layout, start = read_layout(
+        data[:CHUNK], Options(header=False, separator=options.separator), len(data) <= CHUNK
     )
+    found = scan(data[start:], layout, MAX_FIELDS + 1, final=True)
+    if len(found.rows) > MAX_FIELDS:
+        raise StreamNBError(
+            f"{name} has more than {MAX_FIELDS:,} rows, and --transpose makes a field of each. "
+            "If each row is a record, leave it out."
+        )
+    for row in (found.rows["cells"] < 0).nonzero()[0]:
+        line = len(data[:start].splitlines()) + found.places["line"][row] + 1
+        raise StreamNBError(f"{name} cannot be transposed: check the quotes on line {line}.")
+    del data
+    _check_size(len(found.rows) * found.rows["cells"].max(initial=0), name)
+    rows = (
+        (
+            cell[1].decode(errors="surrogateescape")
+            for cell in _GRID_CELL.finditer(found.grid.data, *span)
+        )
+        for span in pairwise([0, *found.rows["grid_end"]])
+    )
+    text = _as_csv(b"", zip_longest(*rows, fillvalue=""), layout.separator)
+    return text, options._replace(format="csv", separator=layout.separator)
+
+
+def _joined(chunks: Iterator[bytes], name: str) -> bytes:
+    text = io.BytesIO()
+    for chunk in chunks:
+        _check_size(text.tell() + text.write(chunk), name)
+    return text.getvalue()
 
 
 def _check_size(size: int, name: str) -> None:
@@ -126,10 +173,10 @@ def _cell(value: Any, decimal: str | None) -> Any:
     return int(value) if whole else str(value).replace(".", decimal or ".")
 
 
-def _as_csv(rows: Iterable[Sequence[Any]], separator: str, transpose: bool) -> bytes:
-    lines = rows
-    if transpose:
-        lines = zip_longest(*(row for row in rows if any(cell != "" for cell in row)), fillvalue="")
-    text = io.StringIO()
-    csv.writer(text, delimiter=separator).writerows(lines)
-    return text.getvalue().encode(errors="surrogateescape")
+def _as_csv(above: bytes, rows: Iterable[Sequence[Any]], separator: str) -> bytes:
+    data = io.BytesIO()
+    data.write(above)
+    with io.TextIOWrapper(data, "utf-8", "surrogateescape", newline="") as text:
+        csv.writer(text, delimiter=separator).writerows(rows)
+        text.flush()
+        return data.getvalue()

@@ -7,7 +7,6 @@ import io
 import itertools
 import logging
 import lzma
-import re
 import sys
 import zlib
 from collections.abc import Callable, Iterator
@@ -33,9 +32,6 @@ _OPENERS: dict[bytes, Any] = {
     b"\xfd7zXZ\0": lzma.open,
     **{b"BZh%d1AY&SY" % level: bz2.open for level in range(1, 10)},
 }
-_LIKELY = ["utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "cp1251", "cp1250", "cp1253",
-           "cp1254", "cp1255", "cp1256", "gb18030", "big5", "cp932", "euc-jp", "cp949"]  # fmt: skip
-_POUNDS = re.compile(rb"(?<![A-Za-z])\xa3\d")  # chardet would take £5 for the Polish Ł5
 
 # Bytes that the encoding does not have become bytes that UTF-8 does not have, so that only their
 # record is refused.
@@ -53,7 +49,7 @@ def opener_of(file: io.BufferedReader) -> Any:
 
 
 def decompressed(file: io.BufferedReader, name: str) -> Iterator[bytes]:
-    """Each chunk is whatever has arrived. A file gives the same chunks every time."""
+    """The unpacked bytes, as they arrive. A file gives the same chunks every time."""
     try:
         stream = opener(file) if (opener := opener_of(file)) else file
         read = stream.read if file.seekable() else stream.read1
@@ -63,9 +59,9 @@ def decompressed(file: io.BufferedReader, name: str) -> Iterator[bytes]:
 
 
 def as_utf8(chunks: Iterator[bytes], name: str, encoding: str | None) -> Iterator[bytes]:
-    """Unless it is given, the encoding is that of the first chunk with more than ASCII in it.
+    """The chunks as UTF-8. An empty chunk, which stands for a pause, is passed on.
 
-    An empty chunk, which stands for a pause, is passed on.
+    Unless it is given, the encoding is that of the first chunk with more than ASCII in it.
     """
     for chunk in chunks:
         if not encoding and chunk.isascii() and b"\0" not in chunk[:4]:
@@ -91,16 +87,20 @@ def _recoded(chunks: Iterator[bytes], name: str, encoding: str) -> Iterator[byte
 
 
 def _detect(chunk: bytes, name: str) -> str:
-    # chardet takes UTF-8 with one damaged byte for another encoding, which would spoil the rest.
-    text = codecs.getincrementaldecoder("utf-8")("replace").decode(chunk)
-    beyond_ascii = len(text) - len(text.encode("ascii", "ignore"))
-    if b"\0" not in chunk[:4] and 3 * text.count("\ufffd") <= beyond_ascii:
-        return "utf-8"
-    if chunk.lstrip().startswith((b'{"', b"[{")):  # JSON has no legacy encodings
+    if _is_utf8(chunk):
         return "utf-8"
     import chardet
 
-    likely = [e for e in _LIKELY if e != "cp1250" or not _POUNDS.search(chunk)]
-    found = chardet.detect(chunk, max_bytes=len(chunk), include_encodings=likely)["encoding"]
-    log.info("Reading %s as %s. If that is wrong, pass --encoding.", name, found or "utf-8")
-    return found or "utf-8"
+    found = chardet.detect(chunk, max_bytes=len(chunk), prefer_superset=True)["encoding"] or "utf-8"
+    log.info("Reading %s as %s. If that is wrong, pass --encoding.", name, found)
+    return found
+
+
+def _is_utf8(chunk: bytes) -> bool:
+    """Whether the damaged characters are no more than the sound ones beyond ASCII.
+
+    One bad byte must cost its record, and not turn the whole file into another encoding.
+    """
+    text = codecs.getincrementaldecoder("utf-8")("replace").decode(chunk)
+    beyond_ascii = len(text) - len(text.encode("ascii", "ignore"))
+    return b"\0" not in chunk[:4] and 2 * text.count("\ufffd") <= beyond_ascii
