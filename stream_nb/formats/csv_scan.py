@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_nb.formats.format import PLACE, whole_lines
+from stream_nb.formats.format import PLACE
 from stream_nb.formats.grid import CELL, ROW
 from stream_nb.formats.lines import (
     QUOTE,
@@ -15,6 +15,7 @@ from stream_nb.formats.lines import (
     is_line_end,
     line_end,
     skip_bom,
+    whole_lines,
 )
 from stream_nb.native.arrays import NONE, Array
 from stream_nb.native.byte_ops import same_bytes
@@ -132,7 +133,7 @@ def _fits(cells: int, rules: _Rules) -> bool:
 
 @inlined
 def _copy_plain(line: Array, separator: int, copy: Array) -> int:
-    """Its cells, or 0 if it has quotes, controls or padding. With no branch, this vectorises."""
+    """Copies a line and counts its cells: 0 if it has quotes, controls or padding. No branches."""
     if not len(line) or line[0] == SPACE or line[-1] == SPACE:
         return 0
     mark, odd, cells = np.uint8(separator), np.uint8(0), np.int32(1)
@@ -153,6 +154,7 @@ def _copy_plain(line: Array, separator: int, copy: Array) -> int:
 def _read_any(
     data: Array, start: int, rules: _Rules, final: bool, grid: Array, filled: int
 ) -> tuple[int, int, int, int]:
+    """`_read_row` with quoting, or without it if the row's quotes turn out to be text."""
     quoting = True
     while True:
         end, out, cells, breaks = _read_row(data, start, rules.separator, quoting, grid, filled)
@@ -165,7 +167,7 @@ def _read_any(
 def _read_row(
     data: Array, at: int, separator: int, quoting: bool, grid: Array, out: int
 ) -> tuple[int, int, int, int]:
-    """Returns its line end, the end of its copy, its cells or fault, and its line breaks."""
+    """Copies a row. Returns its end, the end of its copy, its cells or fault, and its breaks."""
     cells = breaks = 0
     control = False
     while True:
@@ -197,7 +199,7 @@ def _read_row(
 
 @inlined
 def _closing_quote(data: Array, at: int) -> tuple[int, int]:
-    """Where it is, or NONE, and the line breaks before it."""
+    """The closing quote's position, or NONE, and the line breaks before it."""
     breaks = 0
     while at < len(data):
         if data[at] == QUOTE:

@@ -109,8 +109,9 @@ class _Rows(TextTable):
             return super().columns(numeric)
         styles = {name: self._styles[name] for name in numeric}
         plain = {name for name, style in styles.items() if style.mark != "," and not style.unit}
-        if (wary := {name for name in plain if styles[name].wary}) and self._has("."):
-            plain -= wary
+        unclear = {name for name in plain if styles[name].point_is_unclear}
+        if unclear and self._has("."):
+            plain -= unclear
         frame, irregular = read_grid(self._scan.grid, self.size, self.names, plain)
         has_commas = functools.cache(lambda: self._has(","))  # rarer marks are left to `record`
         types = dict(zip(self.names, frame.dtypes, strict=True))

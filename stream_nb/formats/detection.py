@@ -28,7 +28,7 @@ class Opening(NamedTuple):
 
 
 def open_format(head: bytes, suffix: str, options: Options, final: bool) -> Opening | None:
-    """None if too little has arrived to tell or, with `final`, if there are no records at all."""
+    """The format, or None if too little has arrived or, with `final`, there are no records."""
     is_log = options.pattern or options.multiline
     name = options.format or ("lines" if is_log else _guess(head, suffix, final))
     if name == "jsonl":

@@ -65,7 +65,7 @@ class _Sample(NamedTuple):
 
 
 def sniff(head: bytes, options: Options, final: bool) -> Dialect | None:
-    """None if no more than the header has arrived, and more may come."""
+    """The dialect, or None if no more than the header has arrived and more may come."""
     layout, start = read_layout(head, options, final)
     if options.header:
         sample, top = _find_header(head, start, layout, options, final)
@@ -175,7 +175,7 @@ def _find_header(
     top = _header_row(sample.rows, options)
     first, *below = sample.rows[top:] or [[]]
     named = names_expected(first, options)
-    if named and _heads(first, below, options):
+    if named and _is_header(first, below, options):
         return sample, top
     comments = _Sample.of(head[:end], start, layout, final=True)
     if not first and not final and len(comments.rows) < SAMPLE_ROWS:
@@ -201,7 +201,7 @@ def _header_row(rows: list[list[str]], options: Options) -> int:
     for i, row in candidates:
         wide = len(row) >= width and sum(map(bool, row)) > width / 2
         if wide and names_expected(row, options):
-            if _heads(row, rows[i + 1 :], options):
+            if _is_header(row, rows[i + 1 :], options):
                 return i
             break
     for i, row in enumerate(rows[:_TITLE_ROWS]):
@@ -213,8 +213,8 @@ def _header_row(rows: list[list[str]], options: Options) -> int:
     return 0
 
 
-def _heads(row: list[str], below: list[list[str]], options: Options) -> bool:
-    """A value may be spelled like an expected name, but it comes again, or lies among numbers."""
+def _is_header(row: list[str], below: list[list[str]], options: Options) -> bool:
+    """Whether a row's expected names are no values, which would recur or lie among numbers."""
     named = {cell for cell in row if cell.casefold() in options.expected}
     again = any(other != row and not named.isdisjoint(other) for other in below)
     return not again and not _has_number(row)
@@ -225,7 +225,7 @@ def _has_number(row: list[str]) -> bool:
 
 
 def _names(cells: list[str], options: Options) -> list[str]:
-    """A column without a name goes by its position, and a repeated name gets a suffix."""
+    """The columns' names. An unnamed one goes by its position, and a repeat gets a suffix."""
     _check_is_header(cells, options)
     if (bare := cells[0].lstrip("# ")).casefold() in options.expected:
         cells = [bare, *cells[1:]]  # --label x finds the first column of `# x,y`
@@ -241,7 +241,7 @@ def _names(cells: list[str], options: Options) -> list[str]:
 
 
 def _check_is_header(cells: list[str], options: Options) -> None:
-    """Columns are asked for by number, and a row of data happens to hold that number."""
+    """Refuses a row of data that happens to hold the numbers by which columns are asked for."""
     named = [cell for cell in cells if cell.casefold() in options.expected]
     numbers = [int(cell) for cell in cells if cell.isdecimal() and len(cell) < 10]
     counts_up = len(numbers) > 1 and all(b == a + 1 for a, b in pairwise(numbers))

@@ -88,15 +88,6 @@ class Format(Protocol):
         """Up to `limit` whole records. Unless `final`, more bytes may follow."""
 
 
-def whole_lines(data: bytes, final: bool) -> Array:
-    """The bytes up to the last line end, so that a scan of a line needs no other bound."""
-    if final:
-        return np.frombuffer(data if data.endswith(b"\n") else data + b"\n", np.uint8)
-    end = data.rfind(b"\n") + 1
-    end = max(end, data.rfind(b"\r", end, -1) + 1)  # a last CR may be half of a CRLF
-    return np.frombuffer(data, np.uint8, end)
-
-
 def _bad_bytes(data: bytes) -> Iterator[int]:
     """Where the bytes are not UTF-8. An error costs a copy of its input, so that is kept short."""
     view, at = memoryview(data), 0

@@ -1,19 +1,19 @@
-"""The one form in which text becomes columns: cells with no quoting, padding or faults.
+"""Turns a grid, which is checked cells with no quoting or padding, into columns.
 
 polars passes over short rows, stray quotes and unexpected keys in silence. So the scanners check
 each record and copy its cells into a grid, where there is nothing to misread. Each cell follows a
 unit separator, and each row ends in a record separator.
 
-The numbers are read here, because one cell that is no number would fail polars' whole call.
+The numbers are parsed here. polars takes longer, and one cell that is no number fails its call.
 """
 
 from collections.abc import Collection, Sequence
+from fractions import Fraction
 from itertools import compress
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from stream_nb.formats.floats import read_float
 from stream_nb.native.arrays import NONE, Array
 from stream_nb.native.decorators import inlined, kernel
 from stream_nb.records.values import MISSING_NUMBER
@@ -23,12 +23,27 @@ if TYPE_CHECKING:
 
 CELL, ROW = 0x1F, 0x1E
 
-_FEW = 0.02  # of the rows: so many with a cell that is no plain number are cheap to read alone
+_MAX_FAILURES = 0.02  # of the rows; with more cells that are no plain number, a column is text
 _MISSING = np.array([int.from_bytes(b"\1" + word.encode()) for word in sorted(MISSING_NUMBER)])
 _LOWER = np.frombuffer(bytes(range(256)).lower(), np.uint8)
 
+_MINUS, _PLUS, _POINT, _E = b"-+.e"
+_ZERO, _TEN = np.uint64(ord("0")), np.uint64(10)
+_FULL = np.uint64(10**18)  # one more digit might not fit 64 bits
+_EXACT, _EXACT_POWER = np.uint64(2**53), 22  # up to these, a float holds the number exactly
+
+_RANGE = 200
+_POWERS = np.array(  # each as a float, and what is left of it
+    [
+        (float(power), float(power - Fraction(float(power))))
+        for power in (Fraction(10) ** n for n in range(-_RANGE, _RANGE + 1))
+    ]
+)
+
 
 class _Split(NamedTuple):
+    """A grid, divided into its numbers and the rest."""
+
     numbers: Array  # by column, then row
     failures: Array  # by column
     irregular: Array
@@ -43,7 +58,7 @@ def is_sparse(size: int, rows: int, width: int) -> bool:
 def read_grid(
     grid: Array, rows: int, names: Sequence[str], numeric: Collection[str]
 ) -> tuple["pl.DataFrame", Array]:
-    """The columns, and the rows that they do no justice to. What a short row lacks is missing.
+    """The columns, and the rows that must be read alone. What a short row lacks is missing.
 
     A `numeric` column holds floats if nearly all its cells are plain numbers, and else text.
     """
@@ -57,8 +72,10 @@ def read_grid(
         failures, rest = np.zeros(len(slots), np.int64), np.empty_like(grid, np.uint8)
         split = _Split(np.empty((len(slots), rows)), failures, irregular, rest)
         size = _split(grid, np.array([slots.get(name, NONE) for name in names]), split)
-        if failures.max() > _FEW * rows:
-            return read_grid(grid, rows, names, list(compress(slots, failures <= _FEW * rows)))
+        if failures.max() > _MAX_FAILURES * rows:
+            return read_grid(
+                grid, rows, names, list(compress(slots, failures <= _MAX_FAILURES * rows))
+            )
         numbers, grid = pl.Series(split.numbers.reshape(-1)), rest[:size]
         columns = {name: numbers.slice(slot * rows, rows) for name, slot in slots.items()}
     if texts := [name for name in names if name not in slots]:
@@ -82,7 +99,7 @@ def _read_texts(grid: Array, width: int) -> list["pl.Series"]:
 
 @kernel
 def _split(grid: Array, slots: Array, split: _Split) -> int:
-    """Returns the size of the rest."""
+    """Parses the numeric columns and copies the others. Returns the size of the copy."""
     numbers, failures, irregular, rest = split
     at = out = 0
     for row in range(len(irregular)):
@@ -94,9 +111,9 @@ def _split(grid: Array, slots: Array, split: _Split) -> int:
             number = np.nan
             if grid[np.uint64(at)] == CELL:
                 start = at + 1
-                number, at = read_float(grid, start)
+                number, at = _read_float(grid, start)
                 if number != number or not _ends_cell(grid[np.uint64(at)]):
-                    number, (at, missing) = np.nan, _pass_word(grid, start)
+                    number, (at, missing) = np.nan, _skip_word(grid, start)
                     failures[slot] += not missing
                     irregular[row] |= not missing
             numbers[np.uint64(slot), np.uint64(row)] = number
@@ -119,7 +136,7 @@ def _copy_cell(grid: Array, at: int, rest: Array, out: int) -> tuple[int, int]:
 
 
 @inlined
-def _pass_word(grid: Array, start: int) -> tuple[int, bool]:
+def _skip_word(grid: Array, start: int) -> tuple[int, bool]:
     """The end of a cell, and whether it marks a missing number."""
     at, word = start, 1
     while not _ends_cell(grid[at]):
@@ -133,3 +150,65 @@ def _pass_word(grid: Array, start: int) -> tuple[int, bool]:
 @inlined
 def _ends_cell(byte: int) -> bool:
     return byte | 1 == CELL
+
+
+@inlined
+def _read_float(text: Array, at: int) -> tuple[float, int]:
+    """The number exactly as `float` reads it, or NaN, and its end. Another byte must follow."""
+    negative = text[np.uint64(at)] == _MINUS
+    start = at + (negative | (text[np.uint64(at)] == _PLUS))
+    digits, at, fits = _read_digits(text, start, np.uint64(0))
+    count, power = at - start, 0
+    if text[np.uint64(at)] == _POINT:
+        digits, end, still_fits = _read_digits(text, at + 1, digits)
+        power, at, fits = at + 1 - end, end, fits & still_fits
+        count -= power
+    if text[np.uint64(at)] | 0x20 == _E:
+        sign = text[at + 1]
+        start = at + 1 + ((sign == _MINUS) | (sign == _PLUS))
+        exponent, at, _ = _read_digits(text, start, np.uint64(0))
+        fits &= 0 < at - start <= 4
+        power += -int(np.int64(exponent)) if sign == _MINUS else int(np.int64(exponent))
+    if not (fits and count and -_RANGE <= power <= _RANGE):
+        return np.nan, at
+    if digits <= _EXACT and -_EXACT_POWER <= power <= 0:
+        number = float(digits) / _POWERS[np.uint64(_RANGE - power), 0]
+    else:
+        number = _scaled(digits, power)
+    return number * (1.0 - 2.0 * negative), at
+
+
+@inlined
+def _read_digits(text: Array, at: int, digits: np.uint64) -> tuple[np.uint64, int, bool]:
+    fits = True
+    while True:
+        digit = np.uint64(text[np.uint64(at)]) - _ZERO
+        if digit >= _TEN:
+            return digits, at, fits
+        fits &= bool(digits < _FULL)
+        digits, at = digits * _TEN + digit, at + 1
+
+
+@inlined
+def _scaled(digits: np.uint64, power: int) -> float:
+    """digits * 10**power, worked out to about 100 bits. NaN if those leave its rounding open."""
+    high, scale = float(digits), _POWERS[_RANGE + power, 0]
+    low = float(np.int64(digits - np.uint64(high)))
+    head = high * scale
+    tail = _product_error(high, scale, head) + (high * _POWERS[_RANGE + power, 1] + low * scale)
+    margin = head * 2.0**-90
+    return float(head + tail) if head + (tail - margin) == head + (tail + margin) else np.nan
+
+
+@inlined
+def _product_error(a: float, b: float, product: float) -> float:
+    """What rounding took from a * b, exactly (Dekker's product)."""
+    (a1, a2), (b1, b2) = _halves(a), _halves(b)
+    return a1 * b1 - product + a1 * b2 + a2 * b1 + a2 * b2
+
+
+@inlined
+def _halves(number: float) -> tuple[float, float]:
+    spread = number * (2.0**27 + 1)
+    high = spread - (spread - number)
+    return high, number - high

@@ -1,4 +1,4 @@
-"""The two ways in which JSON records follow each other: one a line, or in a document."""
+"""The JSON formats, which find where each record lies: JSON Lines, and documents."""
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from stream_nb.native.decorators import inlined, kernel
 
 
 class JsonLines:
+    """One object on each line."""
+
     def cut(self, data: bytes, first_line: int, limit: int, final: bool) -> Cut:
         places, size, lines = find_lines(data, limit, final)
         return Cut(JsonTable(data, places, first_line), size, lines)
@@ -50,7 +52,7 @@ def _find_elements(data: Array, final: bool, places: Array) -> tuple[int, int, i
 
 @inlined
 def _element_end(data: Array, start: int) -> tuple[int, int]:
-    """Where it ends, or NONE, and the line ends inside it."""
+    """Where an element ends, or NONE, and the line ends inside it."""
     depth = breaks = 0
     quoted = escaped = False
     for at in range(start, len(data)):

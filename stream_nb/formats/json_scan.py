@@ -38,7 +38,7 @@ _VALUE = np.dtype([("row", "i8"), ("start", "i8"), ("end", "i8")])
 
 
 class Scan(NamedTuple):
-    """The first rows: as many as fitted the grid."""
+    """The grid of the first records, as many as fitted it."""
 
     irregular: Array
     grid: Array
@@ -46,6 +46,8 @@ class Scan(NamedTuple):
 
 
 class _State(NamedTuple):
+    """The keys that a scan has met, and where their latest values lie."""
+
     vocabulary: Vocabulary  # a key's owner is the key of the object around it, or NONE
     keys: Array  # the last one stands before a record's first key
     values: Array  # by column
@@ -109,7 +111,7 @@ def _read_record(text: Array, row: int, state: _State) -> bool:
         if end == NONE:
             return False
         if text[np.uint64(at)] != _NULL[0]:
-            _note(state, known, row, at, end)
+            _store_value(state, known, row, at, end)
             unseen = False
         at = _skip_space(text, end)
         while _peek(text, at) == CLOSE:
@@ -136,7 +138,7 @@ def _read_key(text: Array, at: int, owner: int, previous: int, state: _State) ->
 
 
 @inlined
-def _note(state: _State, key: Any, row: int, start: int, end: int) -> None:
+def _store_value(state: _State, key: Any, row: int, start: int, end: int) -> None:
     if key.column == NONE:
         key.column = state.width[0]
         state.width[0] += 1

@@ -28,6 +28,8 @@ _MAX_VALUES = 50 * MAX_FIELDS  # a list of tokens may be far longer than a recor
 
 
 class JsonTable(TextTable):
+    """JSON objects, whose columns are named by the dotted paths of their keys."""
+
     @classmethod
     def of(cls, messages: Sequence[bytes]) -> "JsonTable":
         """One record from each message."""
@@ -38,7 +40,7 @@ class JsonTable(TextTable):
 
     @functools.cached_property
     def names(self) -> list[str]:  # type: ignore[override]
-        """A key that cannot be decoded, or spells a name again, gets one that begins with NUL."""
+        """The columns' names. That of an undecodable or repeated key begins with NUL."""
         names: dict[str, None] = {}
         for column, path in enumerate(self._scan.paths):
             try:
@@ -87,7 +89,7 @@ class JsonTable(TextTable):
 
     @functools.cached_property
     def _marks(self) -> set[str]:
-        """Which of these occur in the records. The bracket that opens a document does not count."""
+        """Whether the records hold brackets or backslashes, apart from a document's own bracket."""
         start = self.places["start"].min(initial=len(self.data))
         return {mark for mark in "[\\" if self.data.find(mark.encode(), start) >= 0}
 
@@ -121,7 +123,7 @@ class JsonTable(TextTable):
 
 
 def _with_lists(written: "pl.Series", irregular: Array) -> "pl.Series":
-    """A column is of lists or of single values. The rows with the rarer kind become irregular."""
+    """The column as lists or as single values. The rows with the rarer kind become irregular."""
     import polars as pl
 
     is_list = written.str.starts_with("[")

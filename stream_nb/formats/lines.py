@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_nb.formats.format import PLACE, whole_lines
+from stream_nb.formats.format import PLACE
 from stream_nb.native.arrays import Array
 from stream_nb.native.decorators import inlined, kernel
 
@@ -16,6 +16,15 @@ def find_lines(data: bytes, limit: int, final: bool) -> tuple[Array, int, int]:
     places = np.empty(min(limit, len(text)), PLACE)
     found, size, lines = _find(text, places)
     return places[:found], min(size, len(data)), lines
+
+
+def whole_lines(data: bytes, final: bool) -> Array:
+    """The bytes up to the last line end, so that a scan of a line needs no other bound."""
+    if final:
+        return np.frombuffer(data if data.endswith(b"\n") else data + b"\n", np.uint8)
+    end = data.rfind(b"\n") + 1
+    end = max(end, data.rfind(b"\r", end, -1) + 1)  # a last CR may be half of a CRLF
+    return np.frombuffer(data, np.uint8, end)
 
 
 @kernel
@@ -35,7 +44,7 @@ def _find(data: Array, places: Array) -> tuple[int, int, int]:
 
 @inlined
 def line_end(data: Array, at: int) -> int:
-    """Where the next one begins. The data ends in one."""
+    """Where the next line end begins. The data must end in one."""
     while at + _STRIDE <= len(data):
         found = np.uint8(0)
         for i in range(_STRIDE):  # with no branch, so that it vectorises

@@ -32,7 +32,7 @@ class Style(NamedTuple):
     mark: str | None = "."  # None if nothing tells: a comma then counts only where it is clear
     unit: str = ""  # the one sign that stands beside them. Any other is no part of a number
     debits: bool = False  # whether (5) and 5- are negative, as in accounts
-    wary: bool = False  # whether 1.234 is as unclear as 1,234
+    point_is_unclear: bool = False  # whether 1.234 is as unclear as 1,234
 
     @property
     def unit_pattern(self) -> str:
@@ -42,7 +42,7 @@ class Style(NamedTuple):
 def styles(
     columns: Mapping[str, Sequence[str]], separator: str, given: str | None
 ) -> dict[str, Style]:
-    """A column's decimal mark is the one its first cells show, else the one the others show."""
+    """Each column's style. Its decimal mark is what its cells show, else what the others show."""
     signs = {name: _signs(cells) for name, cells in columns.items()}
     shown = {
         name: _evidence([_bare(cell, signs[name]) for cell in cells])
@@ -59,7 +59,7 @@ def styles(
             )
     chosen = {name: given or mark or common for name, (mark, _) in shown.items()}
     return {
-        name: signs[name]._replace(mark=mark, wary=not mark and separator == ";")
+        name: signs[name]._replace(mark=mark, point_is_unclear=not mark and separator == ";")
         for name, mark in chosen.items()
     }
 
@@ -70,15 +70,17 @@ def has_decimal_commas(cells: Sequence[str]) -> bool:
 
 
 def localised(cell: str, style: Style) -> str:
-    """The cell, knowing its plain number if it is a number with marks."""
-    if style.mark != "," and not (style.unit or style.debits or style.wary or _MARKED(cell)):
+    """The cell, as a `Localised` with its plain spelling if it is a number with marks."""
+    if style.mark != "," and not (
+        style.unit or style.debits or style.point_is_unclear or _MARKED(cell)
+    ):
         return cell
     bare = _bare(cell.strip(), style)
     fits = [mark for mark in style.mark or ".," if _MATCH[mark](bare)]
     if not fits:
         return cell
     number, mark = Localised(cell), fits[0]
-    if len(fits) > 1 and ("," in bare or (style.wary and re.match(_EITHER, bare))):
+    if len(fits) > 1 and ("," in bare or (style.point_is_unclear and re.match(_EITHER, bare))):
         number.plain = bare.replace(".", ",")  # which is refused, with the cure
         return number
     number.plain = re.sub(_THOUSANDS[mark], "", bare).replace(mark, ".").replace("\u2212", "-")
@@ -97,7 +99,7 @@ def without_marks(name: str, style: Style) -> "pl.Expr":
     if not style.mark:
         fits &= ~bare.str.contains(_WRITTEN["."])
     plain = bare.str.replace_all(_THOUSANDS[mark], "").str.replace(mark, ".", literal=True)
-    if style.wary:
+    if style.point_is_unclear:
         cell = pl.when(bare.str.contains(_EITHER)).then(cell + ",").otherwise(cell)
     return pl.when(fits).then(plain).otherwise(cell)
 
