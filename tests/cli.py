@@ -13,6 +13,8 @@ from stream_nb.cli import main
 
 COMMAND = str(Path(sys.executable).with_name("stream-nb"))
 
+TIME_LIMIT = 120  # seconds; a first call may have to compile
+
 
 class Result(NamedTuple):
     status: int
@@ -52,7 +54,9 @@ class Process(subprocess.Popen):
 
 def _piped(arguments, stdin):
     data = stdin.encode() if isinstance(stdin, str) else stdin
-    done = subprocess.run([COMMAND, *arguments], input=data, capture_output=True, check=False)
+    done = subprocess.run(
+        [COMMAND, *arguments], input=data, capture_output=True, check=False, timeout=TIME_LIMIT
+    )
     return Result(done.returncode, done.stdout.decode(), done.stderr.decode())
 
 

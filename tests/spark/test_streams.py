@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -72,6 +73,21 @@ def test_spark_and_learn_take_turns_on_a_topic(cluster, scene, new_topic):
     assert_holds(scene, 170)
     (entry,) = read_lines(scene.rejected)
     assert (entry["position"], entry["record"]) == (f"{topic.name}:1:33", "{broken")
+
+
+def test_a_topic_that_was_created_again_is_not_skipped(cluster, scene, new_topic):
+    topic = new_topic()
+    topic.produce(list(records(20)))
+    scene.learn(topic.url, "--until-end")
+    time.sleep(1)  # a snapshot's time has whole seconds
+    topic.delete()
+    topic.create()
+    topic.produce(list(records(30, 20)))
+    places = {"model": scene.model, "checkpoint": scene.folder / "checkpoint"}
+    frame, trigger = messages(cluster.readStream, topic), {"availableNow": True}
+    with pytest.raises(StreamingQueryException, match="created again"):
+        spark.learn_stream(frame, **places, trigger=trigger).awaitTermination()
+    assert scene.records == 20
 
 
 def test_rows_that_a_join_held_back_are_not_taken_for_repeats(cluster, scene):

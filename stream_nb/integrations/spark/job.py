@@ -12,8 +12,8 @@ from pyspark.sql import DataFrame
 
 from stream_nb.connectors.kafka.bookmark import Bookmark, as_positions, offsets_in
 from stream_nb.errors import SettingsError
-from stream_nb.integrations.spark.partial import Offsets, Partial, Task, combined
-from stream_nb.integrations.spark.tables import POSITION, Shape, first_rows
+from stream_nb.integrations.spark.partial import Learned, Partial, Task, combined
+from stream_nb.integrations.spark.tables import POSITION, STAMP, Shape, first_rows
 from stream_nb.learner.learner import Learner
 from stream_nb.learner.merging import check_mergeable, merged
 from stream_nb.pipeline.checkpoint import Checkpoint
@@ -46,20 +46,22 @@ def check(frame: DataFrame, learner: Learner) -> None:
 
 
 def learned_from(
-    frame: DataFrame, base: Checkpoint, skip: Offsets, *, strict: bool
+    frame: DataFrame, base: Checkpoint, skip: Learned, *, strict: bool
 ) -> tuple[Checkpoint, Partial]:
-    """A new model of `base` and the frame, less the messages before `skip`, and the job's tally."""
+    """A new model of `base` and the frame, less the messages in `skip`, and the job's tally."""
     shape, schema, positions = Shape.of(frame), base.learner.schema, base.progress.positions
     if shape is Shape.MESSAGES:
-        frame = frame.select(*POSITION, "value")
+        frame = frame.select(*POSITION, "value", *{STAMP} & set(frame.columns))
     narrow = False
     if not schema.settled:
         sample = shape.without_tombstones(first_rows(frame, SAMPLE))
         table, narrow = shape.table(sample), sample.nbytes < _NARROW * len(sample)
         schema = schema.settle(table.records(SAMPLE)) if table.size else schema
     offsets = offsets_in(positions)
-    with _unweighed(frame) if narrow else nullcontext():
-        while (result := _run(frame, Task(Learner(schema).state(), shape, skip, strict))).disputed:
+    with _without_size_checks(frame) if narrow else nullcontext():
+        while (
+            result := _run(frame, Task(Learner(schema).state(), shape, skip, strict))
+        ).kinds_differ:
             log.info("Fields that the sample lacked got different kinds. Reading the rows again.")
             schema = _with_fields(schema, result.new_fields)
     if result.error:
@@ -80,7 +82,7 @@ def _with_fields(schema: Schema, new: Mapping[str, Decision]) -> Schema:
 
 
 @contextmanager
-def _unweighed(frame: DataFrame) -> Iterator[None]:
+def _without_size_checks(frame: DataFrame) -> Iterator[None]:
     """Spark weighs its Arrow batch after every row, which takes a third of the job's time.
 
     At this limit it does not, and goes by the number of rows. A limit that the user set stands.

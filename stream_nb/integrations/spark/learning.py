@@ -16,7 +16,7 @@ from stream_nb.connectors.output import Output
 from stream_nb.connectors.source import Positions
 from stream_nb.errors import SettingsError, StreamNBError
 from stream_nb.integrations.spark.job import check, learned_from
-from stream_nb.integrations.spark.partial import Partial
+from stream_nb.integrations.spark.partial import Learned, Partial
 from stream_nb.learner.learner import Learner
 from stream_nb.pipeline.checkpoint import Checkpoint, Progress
 from stream_nb.pipeline.learning import new_learner, resumed
@@ -46,7 +46,7 @@ def learn(
     output = Output(os.fspath(rejected)) if rejected else None
     if output and output.size:
         raise SettingsError(f"{output.path} exists. Name another file for the refused rows.")
-    whole, result = learned_from(dataframe, Checkpoint(base), {}, strict=output is None)
+    whole, result = learned_from(dataframe, Checkpoint(base), Learned({}), strict=output is None)
     _check_first(whole.learner, result, least=1)
     if output:
         with closing(output):
@@ -94,12 +94,14 @@ def _add_batch(
                 "next: it is another model, or has lost a snapshot. Use a new checkpoint location. "
                 "Kafka messages that the model holds are then skipped; other rows count again."
             )
-        before = _before_query(base.progress, key)
-        (learner, progress), result = learned_from(rows, base, offsets_in(before), strict=False)
+        before, by = _before_query(base.progress, key, snapshot)
+        (learner, progress), result = learned_from(
+            rows, base, Learned(offsets_in(before), by), strict=False
+        )
         if not base.learner.records:
             _check_first(learner, result, least=SAMPLE)
         after = progress.positions | {key: number + 1}
-        query = {"query": key, "before": before, "after": after}
+        query = {"query": key, "before": before, "by": by, "after": after}
         progress = progress.replace(positions=after, spark=query)
         ledger = Ledger(directory, snapshot.version.number if snapshot else 0)
         output = Output(directory.path / REJECTED)
@@ -112,12 +114,16 @@ def _add_batch(
         ledger.close()
 
 
-def _before_query(progress: Progress, key: str) -> Positions:
-    """How far others have read. A query's own offsets do not count: a join reorders its rows."""
+def _before_query(
+    progress: Progress, key: str, snapshot: Snapshot | None
+) -> tuple[Positions, float]:
+    """How far others had read, and by when. A query's own offsets do not count, because a join
+    reorders its rows."""
     positions, last = progress.positions, progress.spark
+    by = snapshot.version.time.timestamp() + 1 if snapshot else 0.0  # its name has whole seconds
     if last and last["query"] == key and offsets_in(last["after"]) == offsets_in(positions):
-        positions = last["before"]
-    return dict(positions)
+        return dict(last["before"]), last.get("by", by)
+    return dict(positions), by
 
 
 def _resumed(snapshot: Snapshot | None, settings: Mapping[str, Any]) -> Checkpoint:

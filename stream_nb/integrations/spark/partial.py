@@ -1,17 +1,19 @@
-"""What one task learns from its partition, and how two such results become one."""
+"""What one Spark task learns from its partition, and how such results are merged."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from stream_nb.connectors.files.sink import rejected_lines
 from stream_nb.connectors.source import Origin, SourceBatch
 from stream_nb.errors import StreamNBError
-from stream_nb.integrations.spark.tables import POSITION, Shape, gathered
+from stream_nb.integrations.spark.tables import POSITION, STAMP, Shape, coalesced
 from stream_nb.learner.learner import Learner, advised
 from stream_nb.learner.merging import merged
 from stream_nb.records import frames
@@ -26,13 +28,15 @@ _MAX_REJECTED = 1 << 26  # bytes; they all travel to the driver
 
 @dataclass
 class Partial:
+    """The model of some partitions, and what became of their rows."""
+
     state: dict[str, Any] = field(default_factory=dict)
     read: int = 0
     repeated: int = 0  # messages that the model held already
     offsets: Offsets = field(default_factory=dict)
     rejected: bytearray = field(default_factory=bytearray)  # as JSON Lines
     new_fields: dict[str, Decision] = field(default_factory=dict)  # those that the sample lacked
-    disputed: bool = False  # whether two tasks took one of those for different kinds
+    kinds_differ: bool = False  # whether two tasks took one of those for different kinds
     error: StreamNBError | None = None  # raised by the driver, or Spark would retry and bury it
 
     @property
@@ -52,20 +56,27 @@ class Partial:
             )
 
 
+class Learned(NamedTuple):
+    """The messages that a model holds: those before these offsets, which existed at that time."""
+
+    offsets: Offsets
+    by: float = math.inf  # seconds since the epoch
+
+
 @dataclass
 class Task:
     """All that an executor needs to know."""
 
     state: dict[str, Any]  # of a model that has the settings and fields, and has learned nothing
     shape: Shape
-    learned: Offsets
+    learned: Learned
     strict: bool
 
     def run(self, index: int, batches: Iterable[pa.RecordBatch]) -> Partial:
         learner, result = Learner.from_state(self.state), Partial()
         known = learner.schema.fields
         try:
-            for rows in gathered(batches):
+            for rows in coalesced(batches):
                 self._learn(learner, rows, index, result)
             result.state = learner.state_with_labels(copied=False)
         except StreamNBError as error:
@@ -96,10 +107,22 @@ class Task:
         groups = places.with_row_index().partition_by("topic", "partition", as_dict=True)
         for key, group in groups.items():
             offsets, place = group["offset"].to_numpy(), (key[0], key[1])
-            fresh[group["index"].to_numpy()] = offsets >= self.learned.get(place, 0)
+            fresh[group["index"].to_numpy()] = offsets >= self.learned.offsets.get(place, 0)
             result.offsets[place] = max(result.offsets.get(place, 0), int(offsets.max()) + 1)
+        if self.shape is Shape.MESSAGES and STAMP in rows.column_names and not fresh.all():
+            self._check_same_topic(rows.filter(~fresh))
         result.repeated += len(rows) - int(fresh.sum())
         return rows.filter(fresh)
+
+    def _check_same_topic(self, skipped: pa.Table) -> None:
+        """Spark gives no topic's id. But a message that the model holds is older than the model."""
+        oldest = pc.min(skipped[STAMP]).as_py()
+        if oldest and oldest.timestamp() > self.learned.by:
+            raise StreamNBError(
+                f"The messages of {skipped['topic'][0]} are newer than the model, yet lie before "
+                "its offsets: the topic was deleted and created again. Learn into a new model "
+                "directory, or run `stream-nb learn --again --until-end` on the topic first."
+            )
 
     def _ids(self, rows: pa.Table, index: int, before: int) -> list[str]:
         if self.shape is Shape.RECORDS:
@@ -120,9 +143,9 @@ def combined(parts: Iterable[Partial]) -> Partial:
     for part in parts:
         whole.read, whole.repeated = whole.read + part.read, whole.repeated + part.repeated
         whole.offsets = _furthest(whole.offsets, part.offsets)
-        whole.disputed |= part.disputed or not _agree(whole.new_fields, part.new_fields)
+        whole.kinds_differ |= part.kinds_differ or not _agree(whole.new_fields, part.new_fields)
         whole.error = whole.error or part.error
-        if whole.error or whole.disputed:
+        if whole.error or whole.kinds_differ:
             continue
         try:
             whole.keep_rejected(part.rejected)

@@ -15,6 +15,7 @@ from stream_nb.formats.json_table import JsonTable
 from stream_nb.records.table import Frame, Records, Table
 
 POSITION = {"topic": "string", "partition": "int", "offset": "bigint"}
+STAMP = "timestamp"
 
 
 class Shape(Enum):
@@ -58,7 +59,7 @@ def first_rows(frame: DataFrame, count: int) -> pa.Table:
     return pa.Table.from_pylist(rows, to_arrow_schema(frame.schema, timezone="UTC"))
 
 
-def gathered(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+def coalesced(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
     """Spark's batches are small enough for the work on each to show."""
     held, rows, size = [], 0, 0
     for batch in batches:
