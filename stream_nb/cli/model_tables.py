@@ -1,4 +1,4 @@
-"""A model's summary as tables."""
+"""Prints the result of `inspect` as tables."""
 
 from typing import Any
 
@@ -27,16 +27,16 @@ def print_model(summary: dict[str, Any]) -> None:
             ["field", "class", "mean", "deviation"],
             ([field, name, of["mean"], of["deviation"]] for field, name, of in moments),
         )
-    if telling := _by_class(fields, "telling"):
+    if informative := _by_class(fields, "telling"):
         print_table(
             "Most telling values (how many times likelier in the class than in the others)",
             ["field", "class", "values"],
-            ([field, name, ", ".join(map(_value, values))] for field, name, values in telling),
+            ([field, name, ", ".join(map(_value, values))] for field, name, values in informative),
         )
 
 
 def _by_class(fields: dict[str, Any], key: str) -> list[tuple[str, str, Any]]:
-    """A field's name is given only on its first row."""
+    """Rows of field, class and the field's `key`. A field is named only in its first row."""
     return [
         ("" if row else field, name, found)
         for field, described in fields.items()
@@ -44,6 +44,6 @@ def _by_class(fields: dict[str, Any], key: str) -> list[tuple[str, str, Any]]:
     ]
 
 
-def _value(telling: dict[str, Any]) -> str:
-    ratio = telling["ratio"]
-    return f"{telling['value']} (×{ratio:,.{1 if ratio < 10 else 0}f})"
+def _value(value: dict[str, Any]) -> str:
+    ratio = value["ratio"]
+    return f"{value['value']} (×{ratio:,.{1 if ratio < 10 else 0}f})"

@@ -17,10 +17,16 @@ from stream_nb.cli.options import Input
 from stream_nb.cli.replay_options import Judging
 from stream_nb.connectors.output import STDOUT, Output
 from stream_nb.errors import SettingsError, StreamNBError
-from stream_nb.evaluation import tables
 from stream_nb.evaluation.model_selection import Candidate, ranked
 from stream_nb.evaluation.mutual_information import informative_fields
-from stream_nb.evaluation.pages.report import report_page
+from stream_nb.evaluation.report import (
+    FIGURES,
+    Table,
+    is_sorted_by_label,
+    remarks,
+    report_page,
+    tables,
+)
 from stream_nb.records import values
 
 log = logging.getLogger(__name__)
@@ -77,13 +83,13 @@ class Results:
             "label": schema.settings.label,
             **counts,
             "frozen": frozen,
-            "sorted_by_label": tables.is_sorted_by_label(report),
+            "sorted_by_label": is_sorted_by_label(report),
             "fields": {name: field.kind for name, field in schema.fields.items()},
         }
         if len(candidates) > 1:
             rows = [
                 {"name": candidate.name, "settings": candidate.changes}
-                | {figure: own[figure] for figure in tables.FIGURES}
+                | {figure: own[figure] for figure in FIGURES}
                 for candidate, own in ranking
             ]
             result |= {"winner": winner.name, "ranked_by": judging.rank_by, "comparison": rows}
@@ -107,9 +113,9 @@ class Results:
             terminal.print_json(result)
         elif result["records"]:
             with contextlib.redirect_stdout(sys.stderr if self._stdout_taken else sys.stdout):
-                for table in tables.tables(result, _CLASSES):
+                for table in tables(result, _CLASSES):
                     _print_table(table)
-        for remark in tables.remarks(result):
+        for remark in remarks(result):
             typer.echo(remark, err=True)
 
     def _check_limits(self, result: dict[str, Any]) -> None:
@@ -130,7 +136,7 @@ class Results:
             raise StreamNBError(" ".join(missed))
 
 
-def _print_table(table: tables.Table) -> None:
+def _print_table(table: Table) -> None:
     """Print a table with its figures, which are text already, aligned to the right."""
     lines = [table.header, *table.rows]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]

@@ -1,4 +1,4 @@
-"""Finds where the error rate changed.
+"""Drift detection: finds where the error rate changed.
 
 After each block of records, a G-test compares the last 1, 2, 4, ... blocks with all before them
 since the last change. Errors that come in bursts would fool it, so G is divided by how much more
@@ -26,7 +26,9 @@ _WARM_UP = 200  # records for each class, and at least for ten
 _RECORDS, _ERRORS, _FIRST_BLOCK, _FIRST_ERRORS, _CLASSES = range(5)
 
 
-class Drift:
+class DriftDetector:
+    """Counts the rises and falls of the error rate, and keeps a mark for the latest ones."""
+
     def __init__(self) -> None:
         self.rises = self.falls = 0
         self.marks: list[dict[str, Any]] = []  # the latest
@@ -34,11 +36,11 @@ class Drift:
         self._errors = np.zeros(_HISTORY, np.int64)  # a ring: the total at the end of each block
         self._spread = np.zeros(2)  # the variance between blocks: as seen, and as chance has it
 
-    def add(self, verdicts: Array) -> list[dict[str, Any]]:
+    def add(self, scores: Array) -> list[dict[str, Any]]:
         """Returns the new marks."""
         found, change = [], np.zeros(3)
-        while done := _watch(verdicts, self._counts, self._errors, self._spread, change):
-            verdicts, (block, before, after) = verdicts[done:], change.tolist()
+        while done := _find_change(scores, self._counts, self._errors, self._spread, change):
+            scores, (block, before, after) = scores[done:], change.tolist()
             record, noticed = int(block) * BLOCK, int(self._counts[_RECORDS])
             if after < before and record <= _WARM_UP * max(self._counts[_CLASSES], 10):
                 continue  # a young model is only learning
@@ -60,28 +62,37 @@ class Drift:
         self._counts, self._errors, self._spread = state["counts"], state["errors"], state["spread"]
 
 
+def describe(mark: dict[str, Any]) -> str:
+    """A drift mark in words."""
+    verb = "rose" if mark["after"] > mark["before"] else "fell"
+    return (
+        f"the error rate {verb} from {mark['before']:.1%} to {mark['after']:.1%} "
+        f"near labelled record {mark['record']:,}"
+    )
+
+
 @kernel
-def _watch(verdicts: Array, counts: Array, errors: Array, spread: Array, change: Array) -> int:
-    """Stops at a change, describes it, and returns how many verdicts it took. Else returns 0."""
-    for row in range(len(verdicts)):
+def _find_change(scores: Array, counts: Array, errors: Array, spread: Array, change: Array) -> int:
+    """Stops at a change, describes it, and returns how many scores it took. Else returns 0."""
+    for row in range(len(scores)):
         counts[_RECORDS] += 1
-        counts[_ERRORS] += not verdicts[row].right
-        counts[_CLASSES] = max(counts[_CLASSES], verdicts[row].truth + 1)
+        counts[_ERRORS] += not scores[row].right
+        counts[_CLASSES] = max(counts[_CLASSES], scores[row].truth + 1)
         if counts[_RECORDS] % BLOCK:
             continue
         now = counts[_RECORDS] // BLOCK
         errors[now % _HISTORY] = counts[_ERRORS]
-        bar = _SIGNIFICANT * max(spread[0] / max(spread[1], 1e-9), 1.0)
+        threshold = _SIGNIFICANT * max(spread[0] / max(spread[1], 1e-9), 1.0)
         longest = min(now - counts[_FIRST_BLOCK] - _LEAST_BEFORE, _HISTORY // 2)
         lag = 1
-        while lag <= longest and _evidence(counts, errors, now - lag) < bar:
+        while lag <= longest and _g_statistic(counts, errors, now - lag) < threshold:
             lag *= 2
         if lag <= longest:
             _locate(counts, errors, now - longest, change)
             counts[_FIRST_BLOCK], counts[_FIRST_ERRORS] = now, counts[_ERRORS]
             return row + 1
         if now - counts[_FIRST_BLOCK] >= 2:
-            _note_spread(errors, now, spread)
+            _update_burstiness(errors, now, spread)
     return 0
 
 
@@ -94,7 +105,7 @@ def _sides(counts: Array, errors: Array, split: int) -> tuple[int, float, int, f
 
 
 @inlined
-def _evidence(counts: Array, errors: Array, split: int) -> float:
+def _g_statistic(counts: Array, errors: Array, split: int) -> float:
     """G, or 0 where it is plain without logarithms that there is no change to speak of."""
     n, before, m, after = _sides(counts, errors, split)
     pooled, gap = (n * before + m * after) / (n + m), abs(after - before)
@@ -115,14 +126,14 @@ def _divergence(p: float, q: float) -> float:
 def _locate(counts: Array, errors: Array, earliest: int, change: Array) -> None:
     best = 0.0
     for split in range(earliest, counts[_RECORDS] // BLOCK):
-        evidence = _evidence(counts, errors, split)
-        if evidence > best:
-            best, change[0] = evidence, split
+        g = _g_statistic(counts, errors, split)
+        if g > best:
+            best, change[0] = g, split
             _, change[1], _, change[2] = _sides(counts, errors, split)
 
 
 @inlined
-def _note_spread(errors: Array, now: int, spread: Array) -> None:
+def _update_burstiness(errors: Array, now: int, spread: Array) -> None:
     last = errors[now % _HISTORY] - errors[(now - 1) % _HISTORY]
     other = errors[(now - 1) % _HISTORY] - errors[(now - 2) % _HISTORY]
     both = last + other

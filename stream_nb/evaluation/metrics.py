@@ -1,6 +1,6 @@
 """Test-then-train metrics in bounded memory. A labelled record counts once, whatever its weight.
 
-They depend only on the order of the outcomes: any batching and any restart give the same report.
+They depend only on the order of the predictions: any batching and any restart give the same report.
 """
 
 import logging
@@ -9,12 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from stream_nb.evaluation.baselines import Baselines
-from stream_nb.evaluation.curves import Curves
-from stream_nb.evaluation.drift import Drift
-from stream_nb.evaluation.scorecard import Scorecard
-from stream_nb.evaluation.verdicts import judge
-from stream_nb.evaluation.window import Window
+from stream_nb.evaluation.classification import Totals, Window
+from stream_nb.evaluation.drift import DriftDetector, describe
+from stream_nb.evaluation.learning_curves import LearningCurves
+from stream_nb.evaluation.record_scores import Baselines, score_records
 from stream_nb.learner.learner import Predictions
 from stream_nb.native.arrays import NONE, Array
 
@@ -24,44 +22,44 @@ WINDOW = 1000  # records
 
 
 class Metrics:
-    """With `live`, each change of the error rate is logged as it is found."""
+    """All the metrics of one model. With `live`, each drift is logged as it is found."""
 
     def __init__(self, window: int = WINDOW, *, live: bool = True) -> None:
         self._live = live
-        self._baselines, self._scorecard, self._window = Baselines(), Scorecard(), Window(window)
-        self._curves, self.drift = Curves(), Drift()
+        self._baselines, self._totals, self._window = Baselines(), Totals(), Window(window)
+        self._curves, self.drift = LearningCurves(), DriftDetector()
 
     @property
     def records(self) -> int:
-        return self._scorecard.records
+        return self._totals.records
 
     @property
     def accuracy(self) -> float | None:
         """Cheap enough for a status line, which a whole report is not."""
-        return self._scorecard.accuracy
+        return self._totals.accuracy
 
     @property
     def previous(self) -> int:
         """The class of the latest label, or NONE."""
         return self._baselines.previous
 
-    def update(self, outcome: Predictions, previous: Array | None = None) -> None:
+    def update(self, predictions: Predictions, previous: Array | None = None) -> None:
         """For late labels, `previous` has the latest class as of each labelled row's prediction."""
-        columns: tuple[Array, ...] = outcome.probabilities, outcome.choices, outcome.truth
-        if not outcome.labelled.all():
-            columns = tuple(column[outcome.labelled] for column in columns)
+        columns = [predictions.probabilities, predictions.choices, predictions.truth]
+        if not predictions.labelled.all():
+            columns = [column[predictions.labelled] for column in columns]
         probabilities, choices, truth = map(np.ascontiguousarray, columns)
         if not len(truth):
             return
         classes = max(probabilities.shape[1], int(truth.max()) + 1)
-        verdicts = judge(probabilities, choices, truth)
-        self._baselines.judge(verdicts, classes)
+        scores = score_records(probabilities, choices, truth)
+        self._baselines.score(scores, classes)
         if previous is not None:
-            verdicts["previous_right"] = (previous == truth) & (truth != NONE)
-        self._scorecard.add(verdicts, probabilities, classes)
-        self._window.add(verdicts, probabilities)
-        self._curves.add(verdicts)
-        for mark in self.drift.add(verdicts):
+            scores["previous_right"] = (previous == truth) & (truth != NONE)
+        self._totals.add(scores, probabilities, classes)
+        self._window.add(scores, probabilities)
+        self._curves.add(scores)
+        for mark in self.drift.add(scores):
             if self._live:
                 level = logging.WARNING if mark["after"] > mark["before"] else logging.INFO
                 log.log(level, "Drift: %s.", describe(mark))
@@ -71,20 +69,20 @@ class Metrics:
 
         `names` are those of the model's classes, and `positive` is the number of one of them.
         """
-        scorecard = self._scorecard
-        report = scorecard.figures(names, positive) | {
-            "window": self._window.scorecard(scorecard.classes).figures(names, positive),
-            "confusion": scorecard.confusion(names),
-            "reliability": scorecard.reliability(),
+        totals = self._totals
+        report = totals.figures(names, positive) | {
+            "window": self._window.totals(totals.classes).figures(names, positive),
+            "confusion": totals.confusion(names),
+            "reliability": totals.reliability(),
             "drift": self.drift.report(),
             "curves": self._curves.report(),
         }
         if positive is not None:
-            report |= {"positive": names[positive], "thresholds": scorecard.by_threshold(positive)}
+            report |= {"positive": names[positive], "thresholds": totals.by_threshold(positive)}
         return report
 
     def state(self) -> dict[str, Any]:
-        """Its arrays are valid until the next update."""
+        """The state for a snapshot. Its arrays are valid until the next update."""
         return {name: part.state() for name, part in self._parts().items()}
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -92,19 +90,12 @@ class Metrics:
         for name, part in self._parts().items():
             part.restore(state[name])
 
-    def _parts(self) -> dict[str, Baselines | Scorecard | Window | Curves | Drift]:
+    def _parts(self) -> dict[str, Baselines | Totals | Window | LearningCurves | DriftDetector]:
+        """By their keys in a snapshot."""
         return {
             "baselines": self._baselines,
-            "scorecard": self._scorecard,
+            "scorecard": self._totals,
             "window": self._window,
             "curves": self._curves,
             "drift": self.drift,
         }
-
-
-def describe(mark: dict[str, Any]) -> str:
-    verb = "rose" if mark["after"] > mark["before"] else "fell"
-    return (
-        f"the error rate {verb} from {mark['before']:.1%} to {mark['after']:.1%} "
-        f"near labelled record {mark['record']:,}"
-    )

@@ -1,4 +1,4 @@
-"""Why a record got its posterior: the log-odds of two classes, shared out among the evidence."""
+"""Explains a prediction: what the prior, each field and each token add to the log-odds."""
 
 import math
 from typing import Any
@@ -18,10 +18,10 @@ from stream_nb.settings import TEXT_KINDS
 def explain(
     learner: Learner, record: Typed, labels: list[Any], against: int = NONE
 ) -> dict[str, Any]:
-    """`log_odds` of the class `for` over the class `against` is `prior` plus the `fields`.
+    """Split the `log_odds` of the class `for` over `against` into `prior` and `fields`.
 
     `for` is the predicted class, or the likeliest if the model abstains. `against` is the likeliest
-    other class, unless one is given. `tokens` splits the share of each text field further.
+    other class, unless one is given. `tokens` splits each text field's part further.
     """
     tokens = _tokens(learner, record)
     scores, evidence, known = _score(learner, record, tokens)
@@ -44,17 +44,17 @@ def explain(
         ranked = np.argsort(-joint, kind="stable").tolist()
         first = ranked[0] if scores.choices[1] == NONE else int(scores.choices[1])
         second = next(c for c in ranked if c != first) if against == NONE else against
-        shares = {name: e[:, first] - e[:, second] for name, e in evidence.items()}
+        parts = {name: e[:, first] - e[:, second] for name, e in evidence.items()}
         if learner.model.adaptive and learner.model.adaptive.leads:
             for name in tokens:  # alone, a token says √n times what it does among n known ones
-                shares[name][3:] /= math.sqrt(max(evidence[name][3:].any(axis=1).sum(), 1))
+                parts[name][3:] /= math.sqrt(max(evidence[name][3:].any(axis=1).sum(), 1))
         return {
             "for": labels[first],
             "against": labels[second],
             "log_odds": float(joint[first] - joint[second]),
             "prior": float(prior[first] - prior[second]),
-            "fields": _largest_first({name: float(share[1]) for name, share in shares.items()}),
-            "tokens": _token_shares(tokens, shares),
+            "fields": _largest_first({name: float(part[1]) for name, part in parts.items()}),
+            "tokens": _token_parts(tokens, parts),
         }
 
 
@@ -88,19 +88,19 @@ def _score(
     return scores, evidence, int(rows.steps["classes"][0])
 
 
-def _token_shares(
-    tokens: dict[str, dict[str, float]], shares: dict[str, Array]
+def _token_parts(
+    tokens: dict[str, dict[str, float]], parts: dict[str, Array]
 ) -> dict[str, dict[str, float]]:
-    """A token's share is what it adds to an empty text, which is not neutral for Bernoulli."""
+    """A token's part is what it adds to an empty text, which is not neutral for Bernoulli."""
     result = {}
     for name, counts in tokens.items():
-        empty, *alone = shares[name][2:].tolist()
+        empty, *alone = parts[name][2:].tolist()
         if not math.isfinite(empty):  # with alpha 0 it may rule a class out, and nothing adds up
             continue
-        by_token = {token: share - empty for token, share in zip(counts, alone, strict=False)}
+        by_token = {token: part - empty for token, part in zip(counts, alone, strict=False)}
         result[name] = _largest_first(by_token | ({"(empty text)": empty} if empty else {}))
     return result
 
 
-def _largest_first(shares: dict[str, float]) -> dict[str, float]:
-    return dict(sorted(shares.items(), key=lambda item: -abs(item[1])))
+def _largest_first(parts: dict[str, float]) -> dict[str, float]:
+    return dict(sorted(parts.items(), key=lambda item: -abs(item[1])))

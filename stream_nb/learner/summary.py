@@ -17,9 +17,10 @@ from stream_nb.records.batch import blank_rows
 def summarise(
     learner: Learner, top: int, scoring: AbstractContextManager[Any] | None = None
 ) -> dict[str, Any]:
-    """Weights are as of the latest record. `top` is how many telling values each class lists.
+    """The result of `inspect`, with weights as of the latest record.
 
-    `scoring` is held while the loops run. All else only reads, so others may score meanwhile.
+    Each class lists its `top` most informative values of each field. `scoring` is held while the
+    loops run. All else only reads, so others may score meanwhile.
     """
     with scoring or nullcontext():
         priors = _priors(learner)
@@ -80,21 +81,22 @@ def _numeric(learner: Learner, index: int) -> dict[str, Any]:
 def _counted(
     learner: Learner, counts: Array, totals: Array, top: int, spell: Any
 ) -> dict[str, Any]:
-    """A value tells of a class by p * log(p / q): its rate there, and in the other classes.
+    """Each class's most informative values, ranked by p * log(p / q).
 
-    That ranks a value high if it is both typical of the class and frequent enough to matter.
+    p is a value's rate in the class, and q that in the others. That ranks a value high if it is
+    both typical of the class and frequent enough to matter.
     """
     counts, totals = counts / learner.model.prior.unit, totals / learner.model.prior.unit
     overall, distinct = counts.sum(axis=1), len(counts)
-    telling = {}
+    informative = {}
     for c, name in enumerate(learner.classes.names):
         own = counts[:, c]
         inside = (own + 1) / (totals[c] + distinct)
         ratio = inside * (totals.sum() - totals[c] + distinct) / (overall - own + 1)
         score = np.where((own > 0) & (ratio > 1), inside * np.log(ratio), 0)
         best = np.argsort(-score, kind="stable")[: min(top, np.count_nonzero(score))]
-        telling[name] = [
+        informative[name] = [
             {"value": value, "weight": float(own[i]), "ratio": float(ratio[i])}
             for i, value in zip(best, spell(best), strict=True)
         ]
-    return {"distinct": distinct, "telling": telling}
+    return {"distinct": distinct, "telling": informative}

@@ -215,7 +215,7 @@ def _fade(table: _Table, field: int, factor: float) -> None:
 
 @inlined
 def _narrow(table: _Table, field: int) -> None:
-    """Halve every bin and share its weight evenly. A half that gets no new values fades away."""
+    """Halve every bin and split its weight evenly. A half that gets no new values fades away."""
     spec, starts, counts = table.fields[field], table.starts[field], table.counts[field]
     spec.bins, spec.shift = 2 * spec.bins, spec.shift - 1
     for half in range(spec.bins - 1, -1, -1):

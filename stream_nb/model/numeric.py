@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from stream_nb.model.rows import Rows
+from stream_nb.model.rows import NO_EVIDENCE, STEP, Rows
 from stream_nb.model.smoothing import TINY, multiply
 from stream_nb.native.arrays import NONE, Array, resized
 from stream_nb.native.decorators import inlined, kernel, summing
@@ -48,20 +48,19 @@ class Gaussians:
         self._set(resized(self._table, _PLANES, classes, len(fields)))
 
     def run(self, rows: Rows, likelihoods: Array, evidence: Array) -> None:
-        steps, numbers = rows.steps, rows.numbers
-        _run(self._table, self._pooled, self._derived, steps, numbers, likelihoods, evidence)
+        self._run(rows.steps, rows.numbers, likelihoods, evidence)
 
     def moments(self, field: int) -> Array:
         """By class (the columns): stored weight, mean, variance, and the two higher moments."""
         return self._table[:_STORED, :, field].copy()
 
     def parameters(self, field: int, unit: float) -> Array:
-        """The mean and precision (the rows) that each class is scored with; 0 if it is not."""
-        alone = Gaussians()  # a copy, because others may be scoring meanwhile
-        alone._set(self._table[..., field, None].copy())
-        _derive_from_python(
-            alone._table, alone._pooled, alone._derived, len(alone._derived) - 1, unit
-        )
+        """The mean and precision (the rows) of each class. Precision 0 says nothing."""
+        alone, classes = Gaussians(), self._table.shape[1]
+        alone._set(self._table[..., field, None].copy())  # others may be scoring meanwhile
+        steps = np.zeros(1, STEP)
+        steps["label"], steps["classes"], steps["unit"] = NONE, classes, unit
+        alone._run(steps, np.zeros((1, 1)), np.zeros((1, classes)), NO_EVIDENCE)
         return alone._table[_CENTRE:_LOG_PEAK, :, 0]
 
     def merge(
@@ -83,6 +82,9 @@ class Gaussians:
         if len(moments) == _THIRD:  # format 1 has no higher moments, so take a Gaussian's
             self._table[_THIRD], self._table[_FOURTH] = 0.0, 3 * moments[_VARIANCE]
         self._set(self._table)
+
+    def _run(self, steps: Array, numbers: Array, likelihoods: Array, evidence: Array) -> None:
+        _run(self._table, self._pooled, self._derived, steps, numbers, likelihoods, evidence)
 
     def _set(self, table: Array) -> None:
         self._table = np.ascontiguousarray(table)
@@ -179,9 +181,6 @@ def _derive(table: Array, pooled: Array, derived: Array, classes: int, unit: flo
             is_pooled = True
         own.stage, own.log_peak = _WHOLE_RECORDS, _sum_log_peaks(table[_PRECISION, c])
     derived[-1].stage = _WHOLE_RECORDS
-
-
-_derive_from_python = kernel(_derive)
 
 
 @inlined

@@ -1,4 +1,4 @@
-"""Outcomes made up for the metrics, with no model behind them."""
+"""Predictions made up for the metrics, with no model behind them."""
 
 from itertools import pairwise
 
@@ -17,7 +17,7 @@ SECRET_URLS = [
 ]
 
 
-def outcome_of(probabilities, truth, choices=None):
+def predictions_of(probabilities, truth, choices=None):
     truth, known = np.asarray(truth, np.int32), probabilities.any(axis=1)
     if choices is None:
         choices = np.where(known, probabilities.argmax(axis=1), -1)
@@ -38,24 +38,24 @@ def scored(size, frequencies, sharpness=1.0, seed=0):
     truth = random.choice(len(frequencies), size, p=np.divide(frequencies, sum(frequencies)))
     scores = random.normal(size=(size, len(frequencies))) + 1.5 * np.eye(len(frequencies))[truth]
     odds = np.exp(sharpness * (scores - scores.max(axis=1, keepdims=True)))
-    return outcome_of(odds / odds.sum(axis=1, keepdims=True), truth)
+    return predictions_of(odds / odds.sum(axis=1, keepdims=True), truth)
 
 
 def erring(wrong):
     """Two classes, predicted wrongly just where `wrong` is true."""
-    return outcome_of(np.eye(2)[np.asarray(wrong, int)], np.zeros(len(wrong)))
+    return predictions_of(np.eye(2)[np.asarray(wrong, int)], np.zeros(len(wrong)))
 
 
-def pieces(outcome, cuts):
-    for start, stop in pairwise([0, *sorted(cuts), len(outcome.truth)]):
-        yield Predictions(*(c[start:stop] if isinstance(c, np.ndarray) else c for c in outcome))
+def pieces(predictions, cuts):
+    for start, stop in pairwise([0, *sorted(cuts), len(predictions.truth)]):
+        yield Predictions(*(c[start:stop] if isinstance(c, np.ndarray) else c for c in predictions))
 
 
-def names_of(outcome):
-    return [f"c{c}" for c in range(outcome.probabilities.shape[1])]
+def names_of(predictions):
+    return [f"c{c}" for c in range(predictions.probabilities.shape[1])]
 
 
-def report_of(outcome, positive=None, **options):
+def report_of(predictions, positive=None, **options):
     metrics = Metrics(**options)
-    metrics.update(outcome)
-    return metrics.report(names_of(outcome), positive)
+    metrics.update(predictions)
+    return metrics.report(names_of(predictions), positive)

@@ -9,7 +9,7 @@ from sklearn import metrics as reference
 
 from stream_nb.evaluation.metrics import Metrics
 from stream_nb.snapshots import format as snapshot
-from tests.evaluation.streams import erring, names_of, outcome_of, pieces, report_of, scored
+from tests.evaluation.streams import erring, names_of, pieces, predictions_of, report_of, scored
 
 STREAMS = {
     "two classes": (5000, [1, 1]),
@@ -46,30 +46,34 @@ def assert_agrees(figures, probabilities, truth):
 
 @pytest.mark.parametrize("stream", STREAMS.values(), ids=STREAMS)
 def test_the_figures_are_scikit_learns(stream):
-    outcome = scored(*stream)
-    report, probabilities, truth = report_of(outcome), outcome.probabilities, outcome.truth
+    predictions = scored(*stream)
+    report, probabilities, truth = (
+        report_of(predictions),
+        predictions.probabilities,
+        predictions.truth,
+    )
     assert_agrees(report, probabilities, truth)
     assert_agrees(report["window"], probabilities[-1000:], truth[-1000:])
-    matrix = reference.confusion_matrix(truth, outcome.choices)
+    matrix = reference.confusion_matrix(truth, predictions.choices)
     assert report["confusion"]["matrix"] == matrix.tolist()
 
 
 def test_precision_and_recall_are_exact_at_each_threshold():
-    outcome = scored(20_000, [20, 1], 4)
-    outcome.probabilities[:3] = [[0.1, 0.9], [0.5, 0.5], [0.1, np.nextafter(0.9, 0)]]
-    report = report_of(outcome, positive=1)
+    predictions = scored(20_000, [20, 1], 4)
+    predictions.probabilities[:3] = [[0.1, 0.9], [0.5, 0.5], [0.1, np.nextafter(0.9, 0)]]
+    report = report_of(predictions, positive=1)
     assert report["recall"] == report["classes"]["c1"]["recall"]
     assert len(report["thresholds"]) > 10
     for row in report["thresholds"]:
-        flagged = outcome.probabilities[:, 1] >= row["threshold"]
-        expected = reference.precision_recall_fscore_support(outcome.truth, flagged, labels=[1])
+        flagged = predictions.probabilities[:, 1] >= row["threshold"]
+        expected = reference.precision_recall_fscore_support(predictions.truth, flagged, labels=[1])
         assert row["flagged"] == flagged.sum()
         assert [row["precision"], row["recall"], row["f1"]] == pytest.approx(np.ravel(expected)[:3])
 
 
 def test_calibration_error_is_the_weighted_gap_in_each_tenth():
     probabilities = np.array([[0.95, 0.05]] * 6 + [[0.35, 0.65]] * 4)
-    report = report_of(outcome_of(probabilities, [0, 0, 0, 1, 1, 1, 1, 1, 1, 0]))
+    report = report_of(predictions_of(probabilities, [0, 0, 0, 1, 1, 1, 1, 1, 1, 0]))
     assert report["calibration_error"] == pytest.approx(0.6 * (0.95 - 0.5) + 0.4 * (0.75 - 0.65))
     assert report["reliability"] == [
         pytest.approx({"records": 4, "confidence": 0.65, "accuracy": 0.75}),
@@ -78,22 +82,22 @@ def test_calibration_error_is_the_weighted_gap_in_each_tenth():
 
 
 def test_abstentions_count_as_wrong_and_show_as_coverage():
-    report = report_of(outcome_of(np.full((4, 2), 0.5), [0, 0, 1, 1], choices=[0, -1, -1, 0]))
+    report = report_of(predictions_of(np.full((4, 2), 0.5), [0, 0, 1, 1], choices=[0, -1, -1, 0]))
     assert (report["accuracy"], report["coverage"], report["answered_accuracy"]) == (0.25, 0.5, 0.5)
     assert report["confusion"]["unanswered"] == [1, 1]
 
 
 def test_the_baselines_guess_before_they_see_the_label():
-    report = report_of(outcome_of(np.full((8, 2), 0.5), [0, 0, 1, 1, 1, 1, 1, 0]))
+    report = report_of(predictions_of(np.full((8, 2), 0.5), [0, 0, 1, 1, 1, 1, 1, 0]))
     assert (report["majority_accuracy"], report["previous_accuracy"]) == (3 / 8, 5 / 8)
     shares = [1e-15, 1, 1e-15, 1 / 3, 2 / 4, 3 / 5, 4 / 6, 2 / 7]
     assert report["prior_log_loss"] == pytest.approx(-np.log(shares).mean())
 
 
 def test_unlabelled_records_do_not_count():
-    outcome = scored(100, [1, 1])
-    some = outcome._replace(labelled=np.arange(100) < 40)
-    assert report_of(some) == report_of(next(pieces(outcome, [40])))
+    predictions = scored(100, [1, 1])
+    some = predictions._replace(labelled=np.arange(100) < 40)
+    assert report_of(some) == report_of(next(pieces(predictions, [40])))
 
 
 def test_no_records_give_no_figures():
@@ -121,23 +125,23 @@ def stored(metrics):
 @settings(max_examples=15)
 @given(st.lists(st.integers(0, 6000), max_size=8))
 def test_batching_and_restarts_change_nothing(cuts):
-    outcome = scored(6000, [1, 2, 3], 3)
-    outcome.truth[4000:] = outcome.truth[:2000]
+    predictions = scored(6000, [1, 2, 3], 3)
+    predictions.truth[4000:] = predictions.truth[:2000]
     metrics = Metrics(window=300)
-    for piece in pieces(outcome, cuts):
+    for piece in pieces(predictions, cuts):
         metrics.update(piece)
         file, metrics = stored(metrics), Metrics()
         metrics.restore(snapshot.read(file)["model"])
-    whole = report_of(outcome, window=300)
+    whole = report_of(predictions, window=300)
     assert whole["drift"]["marks"]
-    assert metrics.report(names_of(outcome)) == whole
+    assert metrics.report(names_of(predictions)) == whole
 
 
 def test_very_many_classes_are_pooled_in_the_matrix_and_exact_elsewhere():
-    outcome = scored(1500, [1] * 300)
-    report = report_of(outcome)
+    predictions = scored(1500, [1] * 300)
+    report = report_of(predictions)
     assert report["confusion"]["labels"][256:] == [None]
     assert np.sum(report["confusion"]["matrix"]) == 1500
     assert report["kappa"] == pytest.approx(
-        reference.cohen_kappa_score(outcome.truth, outcome.choices)
+        reference.cohen_kappa_score(predictions.truth, predictions.choices)
     )

@@ -13,6 +13,7 @@ def test_fields_are_ranked_by_what_they_tell_of_the_label():
         "category": (y ^ (random.random(size) < 0.1)).tolist(),
         "number": random.normal(2.0 * y).tolist(),
         "constant": [5.0] * size,
+        "rare flag": [float(i == 7) for i in range(size)],
         "noise": random.normal(size=size).tolist(),
         "identifier": [f"u{i}" for i in range(size)],
     }

@@ -14,7 +14,7 @@ from stream_nb.evaluation.crosscheck.references import (
     NO_PRIOR,
     UNSEEN,
     ZERO_VARIANCE,
-    Account,
+    Likelihood,
     Reference,
     Statistic,
     reference_for,
@@ -33,7 +33,7 @@ class DisagreementError(StreamNBError):
 
 
 class Comparison:
-    """Give it each outcome of one record, with its evidence, right after the model learned it."""
+    """Compares our model with river's. Call `check` right after each record is learned."""
 
     def __init__(self, learner: Learner) -> None:
         _check_comparable(learner.settings)
@@ -48,17 +48,19 @@ class Comparison:
         if "complement" in kinds:
             self._changed = {NO_PRIOR: 0} | self._changed
 
-    def check(self, batch: TypedRows, outcome: Predictions, place_of: Callable[[int], str]) -> None:
-        self._place, self._records = place_of(batch.accepted[outcome.start]), self._records + 1
+    def check(
+        self, batch: TypedRows, predictions: Predictions, place_of: Callable[[int], str]
+    ) -> None:
+        self._place, self._records = place_of(batch.accepted[predictions.start]), self._records + 1
         if self._learner.model.counts.evicted:
             raise SettingsError(
                 f"The counts reached their memory budget at record {self._records}, and river "
                 "drops no values. Raise the budget with --memory, or compare fewer records."
             )
-        values = self._values(batch, outcome.start)
-        if outcome.known[0] and self._is_sampled():
-            self._check_posterior(values, outcome)
-        if (c := int(outcome.truth[0])) != NONE:
+        values = self._values(batch, predictions.start)
+        if predictions.known[0] and self._is_sampled():
+            self._check_posterior(values, predictions)
+        if (c := int(predictions.truth[0])) != NONE:
             self._prior.learn_one({}, c)
             self._check_class_count(c)
             for name, value in values.items():
@@ -85,7 +87,7 @@ class Comparison:
         }
 
     def _values(self, batch: TypedRows, row: int) -> dict[str, Any]:
-        """Those that are present, in the order of the model's loops."""
+        """A record's values that are present, in the order of the model's loops."""
         record, schema, values = batch.typed(row), batch.schema, {}
         for group, cells in ((NUMBERS, record.numbers), (COUNTED, record.cells)):
             for index, (name, value) in enumerate(zip(schema.groups[group], cells, strict=True)):
@@ -98,19 +100,21 @@ class Comparison:
         return values
 
     def _is_sampled(self) -> bool:
-        """Where river is slow: 32 records each time that the stream doubles in length."""
+        """Whether to compare this posterior. Where river is slow, 32 are for each doubling."""
         stride = 1 << max(self._records.bit_length() - 6, 0)
         return not (self._records % stride and any(r.slow for r in self._references.values()))
 
-    def _check_posterior(self, values: dict[str, Any], outcome: Predictions) -> None:
-        known = int(outcome.known[0])
-        evidence = {name: e[0, :known].tolist() for name, e in (outcome.evidence or {}).items()}
-        accounts = {}
+    def _check_posterior(self, values: dict[str, Any], predictions: Predictions) -> None:
+        known = int(predictions.known[0])
+        evidence = {name: e[0, :known].tolist() for name, e in (predictions.evidence or {}).items()}
+        likelihoods = {}
         for name, ours in evidence.items():
-            silent = [Account(0.0, UNSEEN, 0.0, 0.0)] * known
+            silent = [Likelihood(0.0, UNSEEN, 0.0, 0.0)] * known
             reference = self._references[name]
-            accounts[name] = reference.accounts(values[name], ours) if name in values else silent
-            self._check_likelihoods(name, ours, accounts[name])
+            likelihoods[name] = (
+                reference.likelihoods(values[name], ours) if name in values else silent
+            )
+            self._check_likelihoods(name, ours, likelihoods[name])
         counts = np.array([self._prior.class_counts[c] for c in range(known)])
         prior = np.log(counts + self._learner.settings.prior_alpha)
         kinds = {self._learner.schema.fields[name].kind for name in evidence}
@@ -118,24 +122,31 @@ class Comparison:
         def posterior(*departures: str) -> Array:
             columns = [
                 [a.departed if a.departure in departures else own for a, own in pairs]
-                for pairs in (zip(accounts[n], evidence[n], strict=True) for n in evidence)
+                for pairs in (zip(likelihoods[n], evidence[n], strict=True) for n in evidence)
             ]
             return _softmax(
                 prior * (NO_PRIOR not in departures or kinds != {"complement"}), columns
             )
 
-        ours, rivers = posterior(), [[a.river for a in column] for column in accounts.values()]
+        ours, rivers = posterior(), [[a.river for a in column] for column in likelihoods.values()]
         theirs = _softmax(prior * (kinds != {"complement"}), rivers)
-        self._check_probabilities(outcome.probabilities[0, :known], ours, "its fields add up to")
+        self._check_probabilities(
+            predictions.probabilities[0, :known], ours, "its fields add up to"
+        )
         self._check_probabilities(posterior(*self._changed), theirs, "river has")
         self._compared += 1
         for departure in self._changed:
             changed = theirs if departure == "all" else posterior(departure)
             self._changed[departure] += bool(changed[ours.argmax()] < changed.max() - TOLERANCE)
 
-    def _check_likelihoods(self, name: str, ours: list[float], accounts: list[Account]) -> None:
-        for c, (own, account) in enumerate(zip(ours, accounts, strict=True)):
-            for mine, theirs in ((own, account.textbook), (account.departed, account.river)):
+    def _check_likelihoods(
+        self, name: str, ours: list[float], likelihoods: list[Likelihood]
+    ) -> None:
+        for c, (own, likelihood) in enumerate(zip(ours, likelihoods, strict=True)):
+            for mine, theirs in (
+                (own, likelihood.textbook),
+                (likelihood.departed, likelihood.river),
+            ):
                 if not math.isclose(mine, theirs, rel_tol=TOLERANCE, abs_tol=TOLERANCE):
                     self._fail(
                         f"field {name!r}", c, "log-likelihood", mine, f"river has {theirs!r}"

@@ -1,7 +1,7 @@
-"""One river model for each field, and an account of where river departs from the textbook.
+"""One river model for each field, as the reference for our statistics and log-likelihoods.
 
-A reference starts from the log-likelihoods that our loops produced, and says what river's departure
-makes of them. That must be what river says.
+A reference starts from the log-likelihoods that our loops produced, and applies river's known
+departure from the textbook. The result must be river's own.
 """
 
 import math
@@ -26,8 +26,8 @@ FLOOR, ZERO_VARIANCE, UNSEEN, NO_PRIOR = DEPARTURES
 _EPSILON = 1e-9  # what river adds to each density
 
 
-class Account(NamedTuple):
-    """For one class."""
+class Likelihood(NamedTuple):
+    """One field's log-likelihood for one class, worked out in three ways that must agree."""
 
     textbook: float  # our log-likelihood as it follows from river's statistics
     departure: str
@@ -36,6 +36,8 @@ class Account(NamedTuple):
 
 
 class Statistic(NamedTuple):
+    """One stored figure, as we and river have it."""
+
     name: str
     ours: float
     theirs: float
@@ -52,7 +54,7 @@ class _Pooled(NamedTuple):
 
 
 class Reference(ABC):
-    """`index` is the field's position in its group."""
+    """river's model of one field. `index` is the field's position in its group."""
 
     slow = False  # river walks the whole vocabulary for each prediction
 
@@ -61,16 +63,16 @@ class Reference(ABC):
         river.p_class = lambda _: 1.0  # the prior is compared once, not in every field
 
     @abstractmethod
-    def accounts(self, value: Any, ours: list[float]) -> list[Account]: ...
+    def likelihoods(self, value: Any, ours: list[float]) -> list[Likelihood]: ...
 
     @abstractmethod
     def learn(self, value: Any, c: int) -> None: ...
 
     @abstractmethod
     def statistics(self, model: Model, c: int, value: Any = None) -> Iterator[Statistic]:
-        """Those of a class that learning `value` touches, or all of them."""
+        """The statistics of a class that learning `value` touches, or all of them."""
 
-    def _likelihoods(self, x: dict[str, Any], classes: int) -> list[float]:
+    def _river_likelihoods(self, x: dict[str, Any], classes: int) -> list[float]:
         for c in range(classes):  # river must also score the classes that never had the field
             self._river.class_counts[c] += 0
         joint = self._river.joint_log_likelihood(x)
@@ -78,15 +80,15 @@ class Reference(ABC):
 
 
 class Gaussian(Reference):
-    """river keeps no higher moments, so ours decide which classes are nearly constant."""
+    """A numeric field. river has no higher moments, so ours say what is nearly constant."""
 
     def __init__(self, index: int) -> None:
         super().__init__(index, naive_bayes.GaussianNB())
         self._higher: dict[int, list[float]] = {}
 
-    def accounts(self, value: float, ours: list[float]) -> list[Account]:
-        accounts, pooled = [], None
-        for c, river in enumerate(self._likelihoods({"x": value}, len(ours))):
+    def likelihoods(self, value: float, ours: list[float]) -> list[Likelihood]:
+        likelihoods, pooled = [], None
+        for c, river in enumerate(self._river_likelihoods({"x": value}, len(ours))):
             own = self._river.gaussians[c]["x"]
             if self._is_nearly_constant(c):
                 pooled = pooled or self._pooled()
@@ -95,10 +97,10 @@ class Gaussian(Reference):
             else:
                 expected = log_density(value, own.mu, 0.5 / own.sigma**2)
                 departure, density = FLOOR, math.exp(ours[c])
-            accounts.append(
-                Account(float(expected), departure, math.log(_EPSILON + density), river)
+            likelihoods.append(
+                Likelihood(float(expected), departure, math.log(_EPSILON + density), river)
             )
-        return accounts
+        return likelihoods
 
     def learn(self, value: float, c: int) -> None:
         self._river.learn_one({"x": value}, c)
@@ -135,17 +137,19 @@ class Gaussian(Reference):
 
 
 class Counted(Reference):
-    """The value of a categorical or text field is its cell."""
+    """A text field, and the base of the other counted kinds. A value is the field's cell."""
 
-    def accounts(self, value: bytes, ours: list[float]) -> list[Account]:
+    def likelihoods(self, value: bytes, ours: list[float]) -> list[Likelihood]:
         terms, known = self._terms(value), self._table()
         if not known:  # river would divide by zero
-            return [Account(0.0, UNSEEN, own, 0.0) for own in ours]
+            return [Likelihood(0.0, UNSEEN, own, 0.0) for own in ours]
         unseen = {term: n for term, n in terms.items() if term not in known}
-        rivers = self._likelihoods(self._input(terms), len(ours))
-        extras = self._likelihoods(self._input(unseen), len(ours)) if unseen else [0.0] * len(ours)
+        rivers = self._river_likelihoods(self._input(terms), len(ours))
+        extras = (
+            self._river_likelihoods(self._input(unseen), len(ours)) if unseen else [0.0] * len(ours)
+        )
         return [
-            Account(river - extra, UNSEEN, own + extra, river)
+            Likelihood(river - extra, UNSEEN, own + extra, river)
             for own, river, extra in zip(ours, rivers, extras, strict=True)
         ]
 
@@ -194,13 +198,13 @@ class Complement(Counted):
 class Bernoulli(Counted):
     slow = True
 
-    def accounts(self, value: bytes, ours: list[float]) -> list[Account]:
-        terms, accounts = self._terms(value), []
-        for c, river in enumerate(self._likelihoods(terms, len(ours))):
+    def likelihoods(self, value: bytes, ours: list[float]) -> list[Likelihood]:
+        terms, likelihoods = self._terms(value), []
+        for c, river in enumerate(self._river_likelihoods(terms, len(ours))):
             present = ((t in terms, self._river.p_feature_given_class(t, c)) for t in self._table())
             floor = math.fsum(math.log1p(_EPSILON / (p if has else 1 - p)) for has, p in present)
-            accounts.append(Account(river - floor, FLOOR, ours[c] + floor, river))
-        return accounts
+            likelihoods.append(Likelihood(river - floor, FLOOR, ours[c] + floor, river))
+        return likelihoods
 
     def _total(self, c: int) -> float:
         return float(self._river.class_counts[c])

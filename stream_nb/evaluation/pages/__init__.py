@@ -1,1 +1,1 @@
-"""The charts that the report and the live page share, and the report itself."""
+"""The charts that the report and the live page share."""

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from stream_nb.evaluation.metrics import describe
+from stream_nb.evaluation.drift import describe
 
 Chart = dict[str, Any]  # id, title, note, wide, and plotly's data and layout
 
@@ -26,7 +26,7 @@ _FIELDS, _CLASSES, _LABEL = 15, 100, 28  # at most so many are drawn, and so man
 
 
 def charts(report: dict[str, Any], fields: Sequence[dict[str, Any]] = ()) -> list[Chart]:
-    """Those that have something to show, from `Metrics.report` and `telling_fields`."""
+    """The charts that have something to show, from `Metrics.report` and `informative_fields`."""
     found = [_accuracy(report), _log_loss(report)] if report["records"] else []
     found += [_reliability(report)] if report["reliability"] else []
     found += [_thresholds(report)] if report.get("thresholds") else []

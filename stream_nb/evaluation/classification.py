@@ -1,4 +1,4 @@
-"""Sums over verdicts, and the figures that follow from them, as scikit-learn defines them."""
+"""Classification metrics as scikit-learn defines them, for a whole stream and for a window."""
 
 import statistics
 from collections.abc import Iterable, Sequence
@@ -6,18 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from stream_nb.evaluation.thresholds import Histograms
+from stream_nb.evaluation.record_scores import RECORD_SCORE
+from stream_nb.evaluation.roc import Histograms
 from stream_nb.native.arrays import NONE, Array, resized
 from stream_nb.native.decorators import kernel
 
-DETAILED = 256  # classes in the confusion matrix and the areas; the matrix pools any later ones
+_DETAILED = 256  # classes in the confusion matrix and the areas; the matrix pools any later ones
 
 _RELIABILITY_BINS = 10
 _RECORDS, _RIGHT, _UNANSWERED, _MAJORITY, _PREVIOUS, _LOG_LOSS, _BRIER, _PRIOR = range(8)
-OF_A_CLASS = ("precision", "recall", "f1", "roc_auc", "average_precision")
+PER_CLASS = ("precision", "recall", "f1", "roc_auc", "average_precision")
 
 
-class Scorecard:
+class Totals:
+    """Running sums over record scores, and the figures that follow from them."""
+
     def __init__(self) -> None:
         self._sums = np.zeros(8)
         self._by_class = np.zeros((0, 3), np.int64)  # actual, predicted, both
@@ -38,13 +41,13 @@ class Scorecard:
     def accuracy(self) -> float | None:
         return _rate(self._sums[_RIGHT], self.records)
 
-    def add(self, verdicts: Array, probabilities: Array, classes: int) -> None:
-        detailed = min(classes, DETAILED)
+    def add(self, scores: Array, probabilities: Array, classes: int) -> None:
+        detailed = min(classes, _DETAILED)
         if classes > self.classes:
             self._by_class = resized(self._by_class, classes, 3)
             self._confusion = resized(self._confusion, detailed + 2, detailed + 2)
-        _add(verdicts, self._sums, self._by_class, self._confusion, self._reliability)
-        self._histograms.add(probabilities, verdicts, detailed)
+        _add(scores, self._sums, self._by_class, self._confusion, self._reliability)
+        self._histograms.add(probabilities, scores, detailed)
 
     def figures(self, names: Sequence[str], positive: int | None) -> dict[str, Any]:
         """The figures of a class are those of `positive`, or else the mean over the classes."""
@@ -68,7 +71,7 @@ class Scorecard:
             "log_loss": _rate(log_loss, records),
             "brier": _rate(brier / (2 if len(names) <= 2 else 1), records),
             "calibration_error": _rate(np.abs(confidence - hits).sum(), counts.sum()),
-            **{name: _mean(of_class[name] for of_class in chosen) for name in OF_A_CLASS},
+            **{name: _mean(of_class[name] for of_class in chosen) for name in PER_CLASS},
             "coverage": _rate(records - unanswered, records),
             "answered_accuracy": _rate(right, records - unanswered),
             "majority_accuracy": _rate(majority, records),
@@ -79,7 +82,7 @@ class Scorecard:
 
     def confusion(self, names: Sequence[str]) -> dict[str, Any]:
         """`matrix[actual][predicted]`. A null label pools the classes that have no row."""
-        size = min(self.classes, DETAILED)
+        size = min(self.classes, _DETAILED)
         counts = self._confusion.copy()
         counts[1] += counts[0]
         order = [*range(2, size + 2), *([1] if counts[1].any() or counts[:, 1].any() else [])]
@@ -139,29 +142,72 @@ def _mean(figures: Iterable[float | None]) -> float | None:
 
 
 @kernel
-def _add(
-    verdicts: Array, sums: Array, by_class: Array, confusion: Array, reliability: Array
-) -> None:
-    for verdict in verdicts:
-        truth, choice = verdict.truth, verdict.choice
+def _add(scores: Array, sums: Array, by_class: Array, confusion: Array, reliability: Array) -> None:
+    for score in scores:
+        truth, choice = score.truth, score.choice
         sums[_RECORDS] += 1
-        sums[_RIGHT] += verdict.right
+        sums[_RIGHT] += score.right
         sums[_UNANSWERED] += choice == NONE
-        sums[_MAJORITY] += verdict.majority_right
-        sums[_PREVIOUS] += verdict.previous_right
-        sums[_LOG_LOSS] += verdict.log_loss
-        sums[_BRIER] += verdict.brier
-        sums[_PRIOR] += verdict.prior_log_loss
+        sums[_MAJORITY] += score.majority_right
+        sums[_PREVIOUS] += score.previous_right
+        sums[_LOG_LOSS] += score.log_loss
+        sums[_BRIER] += score.brier
+        sums[_PRIOR] += score.prior_log_loss
         if truth != NONE:
             by_class[truth, 0] += 1
-            by_class[truth, 2] += verdict.right
+            by_class[truth, 2] += score.right
         if choice != NONE:
             by_class[choice, 1] += 1
-        row = 0 if truth == NONE else truth + 2 if truth < DETAILED else 1
-        column = 0 if choice == NONE else choice + 2 if choice < DETAILED else 1
+        row = 0 if truth == NONE else truth + 2 if truth < _DETAILED else 1
+        column = 0 if choice == NONE else choice + 2 if choice < _DETAILED else 1
         confusion[row, column] += 1
-        if verdict.confidence > 0:
-            tenth = min(int(verdict.confidence * _RELIABILITY_BINS), _RELIABILITY_BINS - 1)
+        if score.confidence > 0:
+            tenth = min(int(score.confidence * _RELIABILITY_BINS), _RELIABILITY_BINS - 1)
             reliability[tenth, 0] += 1
-            reliability[tenth, 1] += verdict.confidence
-            reliability[tenth, 2] += verdict.likeliest_right
+            reliability[tenth, 1] += score.confidence
+            reliability[tenth, 2] += score.likeliest_right
+
+
+class Window:
+    """The scores of the latest records, in a ring buffer, so that they can be summed alone."""
+
+    def __init__(self, size: int) -> None:
+        self._added = 0
+        self._scores = np.zeros(size, RECORD_SCORE)
+        self._probabilities = np.zeros((size, 0))
+
+    def add(self, scores: Array, probabilities: Array) -> None:
+        size, width = len(self._scores), min(probabilities.shape[1], _DETAILED)
+        if width > self._probabilities.shape[1]:
+            self._probabilities = resized(self._probabilities, size, width)
+        done = max(len(scores) - size, 0)
+        while done < len(scores):
+            at = (self._added + done) % size
+            count = min(len(scores) - done, size - at)
+            self._scores[at : at + count] = scores[done : done + count]
+            self._probabilities[at : at + count, :width] = probabilities[done:][:count, :width]
+            self._probabilities[at : at + count, width:] = 0
+            done += count
+        self._added += len(scores)
+
+    def totals(self, classes: int) -> Totals:
+        totals = Totals()
+        totals.add(self._scores[: self._added], self._probabilities[: self._added], classes)
+        return totals
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "size": len(self._scores),
+            "added": self._added,
+            "verdicts": {
+                name: self._scores[name][: self._added] for name in RECORD_SCORE.names or ()
+            },
+            "probabilities": self._probabilities[: self._added],
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        size, probabilities = state["size"], state["probabilities"]
+        self._added, self._scores = state["added"], np.zeros(size, RECORD_SCORE)
+        for name, column in state["verdicts"].items():
+            self._scores[name][: len(column)] = column
+        self._probabilities = resized(probabilities, size, probabilities.shape[1])

@@ -11,14 +11,16 @@ _POINTS = 256  # at most
 _FIGURES = ("accuracy", "log_loss", "majority_accuracy", "previous_accuracy", "prior_log_loss")
 
 
-class Curves:
+class LearningCurves:
+    """Accuracy, log loss and the baselines at up to 256 points of the stream."""
+
     def __init__(self) -> None:
         self._clock = np.array([0, 1], np.int64)  # records so far, and from one point to the next
         self._totals = np.zeros(len(_FIGURES))
         self._points = np.zeros((_POINTS + 1, len(_FIGURES)))
 
-    def add(self, verdicts: Array) -> None:
-        _add(verdicts, self._clock, self._totals, self._points)
+    def add(self, scores: Array) -> None:
+        _add(scores, self._clock, self._totals, self._points)
 
     def report(self) -> dict[str, Any]:
         """Each figure from the start (`running`), and over the `span` records before (`recent`)."""
@@ -44,14 +46,14 @@ class Curves:
 
 
 @kernel
-def _add(verdicts: Array, clock: Array, totals: Array, points: Array) -> None:
+def _add(scores: Array, clock: Array, totals: Array, points: Array) -> None:
     records, step = clock[0], clock[1]
-    for verdict in verdicts:
-        totals[0] += verdict.right
-        totals[1] += verdict.log_loss
-        totals[2] += verdict.majority_right
-        totals[3] += verdict.previous_right
-        totals[4] += verdict.prior_log_loss
+    for score in scores:
+        totals[0] += score.right
+        totals[1] += score.log_loss
+        totals[2] += score.majority_right
+        totals[3] += score.previous_right
+        totals[4] += score.prior_log_loss
         records += 1
         if records & (step - 1):
             continue

@@ -1,4 +1,4 @@
-"""Each class against the rest, at every threshold: ROC AUC, average precision, precision, recall.
+"""ROC AUC, average precision, and precision and recall by threshold: each class against the rest.
 
 Probabilities are counted in bins. Naive Bayes puts most of them within a hair of 0 or 1, so the
 bins are even in the logarithm of the log odds, and 1e-200 still ranks above 1e-201.
@@ -44,16 +44,16 @@ _STARTS[_THRESHOLD_BINS] = THRESHOLDS
 
 
 class Histograms:
-    """For each class, the records that are of it and those that are not, by its probability."""
+    """For each class, histograms of its probability in its own records and in all others."""
 
     def __init__(self) -> None:
         self._counts = np.zeros((0, 2, _BINS), np.int64)
 
-    def add(self, probabilities: Array, verdicts: Array, classes: int) -> None:
+    def add(self, probabilities: Array, scores: Array, classes: int) -> None:
         """Counts the first `classes` classes."""
         if classes > len(self._counts):
             self._counts = resized(self._counts, classes, 2, _BINS)
-        _count(self._counts, probabilities, verdicts, _STARTS)
+        _count(self._counts, probabilities, scores, _STARTS)
 
     def areas(self, c: int, positives: int, negatives: int) -> tuple[float | None, float | None]:
         """ROC AUC and average precision. The records of one bin count as tied."""
@@ -66,7 +66,7 @@ class Histograms:
         return auc, float(true @ (found / flagged)) / positives
 
     def by_threshold(self, c: int, positives: int, negatives: int) -> list[dict[str, Any]]:
-        """What comes of flagging each record whose probability is at least the threshold."""
+        """The figures if each record whose probability is at least a threshold is flagged."""
         if c >= len(self._counts) or not positives:
             return []
         above = self._from_the_top(c, positives, negatives).cumsum(axis=1)[:, ::-1]
@@ -92,16 +92,16 @@ class Histograms:
         self._counts.put(state["at"], state["counts"])
 
     def _from_the_top(self, c: int, positives: int, negatives: int) -> Array:
-        """What was not counted had probability 0, as all records before the class's first have."""
+        """A class's two histograms, highest bin first. Records not counted had probability 0."""
         counts: Array = self._counts[c].copy()
         counts[:, 0] = (negatives, positives) - counts.sum(axis=1)
         return counts[:, ::-1]
 
 
 @kernel
-def _count(counts: Array, probabilities: Array, verdicts: Array, starts: Array) -> None:
-    for row in range(len(verdicts)):
-        truth = verdicts[row].truth
+def _count(counts: Array, probabilities: Array, scores: Array, starts: Array) -> None:
+    for row in range(len(scores)):
+        truth = scores[row].truth
         for c in range(min(len(counts), probabilities.shape[1])):
             p = probabilities[row, c]
             if p > 0:

@@ -1,9 +1,16 @@
-"""A replay's result in words and tables, for the terminal and the HTML report alike."""
+"""A replay's result as tables and remarks for the terminal, and as one HTML file."""
 
+import json
+from collections.abc import Sequence
+from html import escape
+from importlib.metadata import version
+from pathlib import Path
+from string import Template
 from typing import Any, NamedTuple
 
-from stream_nb.evaluation.metrics import describe
-from stream_nb.evaluation.scorecard import OF_A_CLASS
+from stream_nb.evaluation.classification import PER_CLASS
+from stream_nb.evaluation.drift import describe
+from stream_nb.evaluation.pages.charts import ASSETS, charts
 
 _TITLES = {
     "accuracy": "accuracy",
@@ -27,10 +34,12 @@ FIGURES = tuple(_TITLES)
 
 _IN_PERCENT = ("accuracy", "precision", "recall", "f1", "coverage")
 _MARKS = 3  # that are put in words
+_HEADLINE = ("accuracy", "majority_accuracy", "previous_accuracy", "log_loss", "calibration_error")
+_CLASSES = 200  # in the HTML file
 
 
 class Table(NamedTuple):
-    """The first column holds names, and the others figures."""
+    """A table of text. The first column holds names, and the others figures."""
 
     title: str
     header: list[str]
@@ -38,16 +47,13 @@ class Table(NamedTuple):
 
 
 def tables(result: dict[str, Any], most_classes: int) -> list[Table]:
+    """The tables for `result`, which is what `replay --json` prints."""
     found = [_ranking(result)] if "comparison" in result else []
     found += [_figures(result), *([_thresholds(result)] if result.get("thresholds") else [])]
     return [*found, _classes(result["classes"], most_classes)]
 
 
-def title_of(figure: str) -> str:
-    return _TITLES[figure]
-
-
-def shown(figure: str, value: float | None) -> str:
+def _formatted(figure: str, value: float | None) -> str:
     if value is None:
         return "-"
     in_percent = figure in _IN_PERCENT or figure.endswith("_accuracy")
@@ -65,7 +71,7 @@ def is_sorted_by_label(report: dict[str, Any]) -> bool:
 
 
 def remarks(result: dict[str, Any]) -> list[str]:
-    """What the figures alone might not make plain."""
+    """Sentences that warn of what the figures alone might hide."""
     if not result["records"]:
         return ["No labelled record was read, so there is nothing to score."]
     cut_short = ["The replay was stopped before the end of its input."] * result["interrupted"]
@@ -80,7 +86,7 @@ def _about_the_score(result: dict[str, Any]) -> list[str]:
             "The input is sorted by label, so these figures say little. Replay with --shuffle 1."
         ]
     found = [
-        f"The model does not beat guessing the {name} ({shown(key, result[key])})."
+        f"The model does not beat guessing the {name} ({_formatted(key, result[key])})."
         for key, name in (
             ("majority_accuracy", "majority class"),
             ("previous_accuracy", "previous label"),
@@ -96,19 +102,19 @@ def _about_the_score(result: dict[str, Any]) -> list[str]:
 
 
 def _figures(result: dict[str, Any]) -> Table:
-    stretches = {f"all {result['records']:,}": result}
+    periods = {f"all {result['records']:,}": result}
     if result["window"]["records"] < result["records"]:
-        stretches[f"last {result['window']['records']:,}"] = result["window"]
+        periods[f"last {result['window']['records']:,}"] = result["window"]
     of_whom = f"of {result['positive']}" if "positive" in result else "(mean)"
     abstains = result["coverage"] < 0.99995 and result["unanswered"] > 1
     rows = [
-        [f"{title} {of_whom}" if figure in OF_A_CLASS else title]
-        + [shown(figure, figures[figure]) for figures in stretches.values()]
+        [f"{title} {of_whom}" if figure in PER_CLASS else title]
+        + [_formatted(figure, figures[figure]) for figures in periods.values()]
         for figure, title in _TITLES.items()
         if abstains or figure not in ("coverage", "answered_accuracy")
     ]
     title = f"Score of {result['winner']}" if "winner" in result else "Score"
-    return Table(title, ["labelled records", *stretches], rows)
+    return Table(title, ["labelled records", *periods], rows)
 
 
 def _classes(classes: dict[str, Any], most: int) -> Table:
@@ -117,24 +123,66 @@ def _classes(classes: dict[str, Any], most: int) -> Table:
         title = f"The {most} weakest of {len(names):,} classes"
         names = sorted(names, key=lambda name: classes[name]["f1"])[:most]
     rows = [
-        [name, f"{classes[name]['records']:,}", *(shown(f, classes[name][f]) for f in OF_A_CLASS)]
+        [
+            name,
+            f"{classes[name]['records']:,}",
+            *(_formatted(f, classes[name][f]) for f in PER_CLASS),
+        ]
         for name in names
     ]
-    return Table(title, ["class", "records", *map(title_of, OF_A_CLASS)], rows)
+    return Table(title, ["class", "records", *(_TITLES[f] for f in PER_CLASS)], rows)
 
 
 def _thresholds(result: dict[str, Any]) -> Table:
     figures = ("precision", "recall", "f1")
     rows = [
-        [f"{row['threshold']:g}", f"{row['flagged']:,}", *(shown(f, row[f]) for f in figures)]
+        [f"{row['threshold']:g}", f"{row['flagged']:,}", *(_formatted(f, row[f]) for f in figures)]
         for row in result["thresholds"]
     ]
-    header = ["probability at least", "flagged", *map(title_of, figures)]
+    header = ["probability at least", "flagged", *(_TITLES[f] for f in figures)]
     return Table(f"Flagging {result['positive']}", header, rows)
 
 
 def _ranking(result: dict[str, Any]) -> Table:
     figures = list(dict.fromkeys([result["ranked_by"], "accuracy", "log_loss", "f1", "roc_auc"]))
-    rows = [[row["name"], *(shown(f, row[f]) for f in figures)] for row in result["comparison"]]
-    title = f"Ranked by {title_of(result['ranked_by'])}"
-    return Table(title, ["model", *map(title_of, figures)], rows)
+    rows = [
+        [row["name"], *(_formatted(f, row[f]) for f in figures)] for row in result["comparison"]
+    ]
+    title = f"Ranked by {_TITLES[result['ranked_by']]}"
+    return Table(title, ["model", *(_TITLES[f] for f in figures)], rows)
+
+
+def report_page(result: dict[str, Any], fields: Sequence[dict[str, Any]], command: str) -> bytes:
+    """The HTML file, which needs no network. `fields` come from `informative_fields`."""
+    template = Template(Path(__file__).with_name("report.html").read_text("utf-8"))
+    assets = {name.replace(".", "_"): path.read_text("utf-8") for name, path in ASSETS.items()}
+    found = tables(result, _CLASSES) if result["records"] else []
+    ranking = found[: "comparison" in result]
+    counts = ("records", "scored"), ("unlabelled", "unlabelled"), ("rejected", "rejected")
+    page = template.substitute(
+        assets,
+        label=escape(result["label"]),
+        counts=", ".join(f"{result[key]:,} {name}" for key, name in counts),
+        version=version("stream-nb"),
+        command=escape(command),
+        remarks="".join(f'<p class="card remark">{escape(text)}</p>' for text in remarks(result)),
+        headline="".join(_html_tile(figure, result[figure]) for figure in _HEADLINE),
+        ranking="".join(map(_html_table, ranking)),
+        tables="".join(map(_html_table, found[len(ranking) :])),
+        charts=json.dumps(charts(result, fields)).replace("<", "\\u003c"),
+    )
+    return page.encode(errors="replace")
+
+
+def _html_tile(figure: str, value: float | None) -> str:
+    return f'<div class="card"><dt>{_TITLES[figure]}</dt><dd>{_formatted(figure, value)}</dd></div>'
+
+
+def _html_table(table: Table) -> str:
+    def row(tag: str, cells: list[str]) -> str:
+        return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>\n"
+
+    rows = row("th", table.header) + "".join(row("td", cells) for cells in table.rows)
+    content = f'<h2>{escape(table.title)}</h2><div class="scroll"><table>{rows}</table></div>'
+    kind = "card wide" if len(table.header) > 5 else "card"
+    return f'<section class="{kind}">{content}</section>'
