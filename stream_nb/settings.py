@@ -1,4 +1,4 @@
-"""What a model is told: one typed schema for Python arguments, config files and snapshots."""
+"""A model's settings: one typed schema for Python arguments, config files and snapshots."""
 
 import re
 import sys

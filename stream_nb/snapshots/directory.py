@@ -19,11 +19,15 @@ log = logging.getLogger(__name__)
 
 
 class Snapshot(NamedTuple):
+    """One version of a model directory, and the state that it holds."""
+
     version: Version
     state: dict[str, Any]
 
 
 class ModelDirectory:
+    """The snapshots of one model, in a folder or at `s3://bucket/prefix`."""
+
     def __init__(self, place: str | os.PathLike[str]) -> None:
         self.store = _store_at(os.fspath(place))
 
@@ -55,6 +59,7 @@ class ModelDirectory:
             return Snapshot(version, snapshot_format.read(file))
 
     def require_model(self) -> list[Version]:
+        """The versions. Raises SnapshotError if there are none."""
         versions = self.versions()
         if not versions:
             raise SnapshotError(
@@ -86,7 +91,7 @@ class ModelDirectory:
 
 
 class Writer:
-    """Publishes only while no other has, since its state builds on the newest that it knows."""
+    """Adds snapshots to a directory. It stops if another writer has added one meanwhile."""
 
     def __init__(self, directory: ModelDirectory) -> None:
         self.directory, self._number = directory, directory.next_number()
@@ -96,20 +101,20 @@ class Writer:
         directory, store = self.directory, self.directory.store
         with explained(f"write a snapshot to {directory}"):
             if directory.next_number() > self._number:  # its number may be free again, by expiry
-                raise self._overtaken()
+                raise self._conflict()
             try:
                 store.create(self._number, lambda file: snapshot_format.write(file, state))
             except FileExistsError:
-                raise self._overtaken() from None
+                raise self._conflict() from None
             versions = directory.require_model()
             if versions[-1].number != self._number:
-                raise self._overtaken()
+                raise self._conflict()
             for old in expired(versions):
                 store.remove(old)
         self._number += 1
         return versions[-1]
 
-    def _overtaken(self) -> SnapshotError:
+    def _conflict(self) -> SnapshotError:
         return SnapshotError(
             f"Another process has written a newer snapshot to {self.directory}, so this one stops. "
             "Run one writer at a time; a new run goes on from that snapshot."

@@ -1,4 +1,4 @@
-"""Files that are whole or absent, even through a power cut."""
+"""Atomic file writes: a file is whole or absent, even after a power cut."""
 
 import contextlib
 import os

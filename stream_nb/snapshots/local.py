@@ -14,6 +14,8 @@ from stream_nb.snapshots.versions import Version, file_name
 
 
 class Folder:
+    """A `Store` on the local file system."""
+
     remote = False
 
     def __init__(self, path: Path) -> None:
@@ -35,7 +37,7 @@ class Folder:
 
     @contextlib.contextmanager
     def held(self) -> Iterator[None]:
-        with locked(self.path, self.name):
+        with folder_lock(self.path, self.name):
             for leftover in self.path.glob(f"*.snapshot{PARTIAL}"):
                 leftover.unlink()
             yield
@@ -49,7 +51,7 @@ class Folder:
 
 
 @contextlib.contextmanager
-def locked(folder: Path, name: str) -> Iterator[None]:
+def folder_lock(folder: Path, name: str) -> Iterator[None]:
     """The system releases the lock when the process ends, however it ends."""
     with explained(f"write to the directory {folder}"):
         folder.mkdir(parents=True, exist_ok=True)

@@ -19,7 +19,7 @@ import xxhash
 from botocore.exceptions import BotoCoreError, ClientError
 
 from stream_nb.errors import SnapshotError
-from stream_nb.snapshots.local import locked
+from stream_nb.snapshots.local import folder_lock
 from stream_nb.snapshots.store import REJECTED, explained
 from stream_nb.snapshots.versions import Version, file_name
 
@@ -27,6 +27,8 @@ _CHECK = "Check AWS_ENDPOINT_URL, the credentials and the bucket's name"
 
 
 class Bucket:
+    """A `Store` under a prefix of an S3 bucket."""
+
     remote = True
 
     def __init__(self, url: str) -> None:
@@ -68,7 +70,7 @@ class Bucket:
 
     @contextlib.contextmanager
     def held(self) -> Iterator[None]:
-        with locked(self.path, self.name):
+        with folder_lock(self.path, self.name):
             (self.path / REJECTED).unlink(missing_ok=True)  # what no snapshot covers is read again
             self._uploaded = 0
             yield

@@ -1,4 +1,4 @@
-"""What a model directory needs of the place that it is in."""
+"""The interface to where snapshots are kept: a local folder or an S3 bucket."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -28,7 +28,7 @@ class Store(Protocol):
         """Raises FileNotFoundError if the version has been removed."""
 
     def held(self) -> AbstractContextManager[None]:
-        """Enter it to write."""
+        """The writer's lock. Raises SnapshotError if another process holds it."""
 
     def create(self, number: int, write: Callable[[BinaryIO], None]) -> None:
         """Add a version, whole or not at all. Raises FileExistsError if its number is taken."""
@@ -38,6 +38,7 @@ class Store(Protocol):
 
 @contextmanager
 def explained(action: str, but: type[OSError] | tuple[()] = ()) -> Iterator[None]:
+    """Turn an OSError, other than `but`, into a SnapshotError that names the action."""
     try:
         yield
     except but:
