@@ -1,25 +1,31 @@
 """The public model."""
 
 import copy
+import logging
 import os
-import threading
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-from stream_nb.classifier.queue import Queue
-from stream_nb.errors import RecordError, SettingsError
+from stream_nb.classifier.locks import fork_safe_lock
+from stream_nb.classifier.tables import learn_table, score_table
+from stream_nb.errors import RecordError, SettingsError, SnapshotError
 from stream_nb.learner.explanation import explain
 from stream_nb.learner.learner import Learner, advised
 from stream_nb.learner.reconfigure import change_settings
 from stream_nb.learner.summary import summarise
 from stream_nb.native.arrays import NONE, Array
 from stream_nb.pipeline.checkpoint import Checkpoint
+from stream_nb.records import frames
+from stream_nb.records.row_buffer import RowBuffer
 from stream_nb.records.schema import Record, Schema
 from stream_nb.records.values import to_weight
 from stream_nb.settings import Settings
 from stream_nb.snapshots.directory import ModelDirectory
 
-_MAX_ALIASES = 1024
+log = logging.getLogger(__name__)
+
+_CACHED_LABELS = 1024
 
 
 class NaiveBayes:
@@ -37,57 +43,105 @@ class NaiveBayes:
 
     def __init__(self, fields: Mapping[str, Any] | None = None, **settings: Any) -> None:
         schema = Schema(Settings.parse({"fields": fields or {}, **settings}))
-        self._start(Checkpoint(Learner(schema)))
+        self._start(Checkpoint(Learner(schema)), {})
 
     @property
     def fields(self) -> dict[str, str]:
-        """Each field's kind, declared or inferred. One that is set aside is `ignored`."""
+        """Each field's kind, declared or inferred. One that is set aside is `ignored`.
+
+        >>> model = NaiveBayes({"body": "text"})
+        >>> model.learn_one({"body": "hello", "amount": 12.5}, "ham")
+        >>> model.fields
+        {'body': 'text', 'amount': 'numeric'}
+        """
         return {name: field.kind for name, field in self._learner.schema.fields.items()}
 
     @property
     def classes(self) -> list[Any]:
-        """The labels, in the order in which they were first learned."""
+        """The labels, in the order in which they were first learned.
+
+        >>> model = NaiveBayes()
+        >>> model.learn_many([{}, {}, {}], ["spam", "ham", "Spam"])
+        >>> model.classes
+        ['spam', 'ham']
+        """
         return list(self._learner.classes.labels)
 
     @property
     def records(self) -> int:
-        """How many records have been learned."""
+        """How many records have been learned.
+
+        >>> model = NaiveBayes()
+        >>> model.learn_many([{}, {}, {}], ["spam", None, "ham"])
+        >>> model.records
+        2
+        """
         with self._lock:
             return self._flushed().records
 
     def learn_one(self, x: Record, y: Any, w: float = 1.0) -> None:
-        """Learn a record with label `y` and weight `w`. With a missing label it does nothing."""
+        """Learn a record with label `y` and weight `w`. With a missing label it is not learned.
+
+        A value that does not fit its field raises RecordError, and nothing changes.
+
+        >>> model = NaiveBayes()
+        >>> model.learn_one({"amount": 12.5}, "ok", w=3)
+        >>> model.learn_one({"amount": 950.0}, "fraud")
+        >>> model.inspect()["classes"]
+        {'ok': 3.0, 'fraud': 1.0}
+        """
         if type(w) is not float or not 0.0 < w <= 1.0:
             w = to_weight(w)
         self._lock.acquire()  # `with` would add a tenth to the time of this call
         try:
             try:
-                c = self._aliases[y]
+                c = self._class_cache[type(y)][y]
             except (KeyError, TypeError):
                 c = NONE
-            if c == NONE or not w or not self._queue.put_plain(x, c, NONE, w):
-                self._learn_any(x, y, w)
+            if c == NONE or not w or not self._buffer.add_flat(x, c, NONE, w):
+                self._learn(x, y, w)
         finally:
             self._lock.release()
 
     def predict_proba_one(self, x: Record) -> dict[Any, float]:
-        """The posterior of each class. It is empty before the first label."""
+        """The posterior of each class. It is empty before the first label.
+
+        >>> model = NaiveBayes()
+        >>> model.learn_many([{"country": "DE"}, {"country": "XX"}], ["ok", "fraud"])
+        >>> {c: round(p, 2) for c, p in model.predict_proba_one({"country": "XX"}).items()}
+        {'ok': 0.33, 'fraud': 0.67}
+        """
         with self._lock:
-            queue = self._queue
-            if not queue.put_plain(x, NONE, 0, 1.0):
-                self._score_any(x)
-            return dict(zip(self._labels, queue.scores[0].tolist()[0]))  # noqa: B905 - for speed
+            buffer = self._buffer
+            if not buffer.add_flat(x, NONE, 0, 1.0):
+                self._score(x)
+            return dict(zip(self._labels, buffer.scores[0].tolist()[0]))  # noqa: B905 - for speed
 
     def predict_one(self, x: Record) -> Any:
-        """The class of least expected loss. None before the first label, or when abstaining."""
+        """The class of least expected loss. None before the first label, or when abstaining.
+
+        >>> model = NaiveBayes(min_confidence=0.6)
+        >>> model.learn_many([{"country": "DE"}, {"country": "XX"}], ["ok", "fraud"])
+        >>> model.predict_one({"country": "XX"}), model.predict_one({"country": "FR"})
+        ('fraud', None)
+        """
         with self._lock:
-            if not self._queue.put_plain(x, NONE, 0, 1.0):
-                self._score_any(x)
-            choice = self._queue.scores.choices[0]
+            if not self._buffer.add_flat(x, NONE, 0, 1.0):
+                self._score(x)
+            choice = self._buffer.scores.choices[0]
             return None if choice == NONE else self._labels[choice]
 
     def explain_one(self, x: Record, against: Any = None) -> dict[str, Any]:
-        """Each field's and token's share of the log-odds of the prediction over another class."""
+        """Each field's and token's share of the log-odds of the prediction over another class.
+
+        That class is the runner-up, unless `against` names one.
+
+        >>> model = NaiveBayes({"body": "text"})
+        >>> model.learn_many([{"body": "win cash"}, {"body": "at noon"}], ["spam", "ham"])
+        >>> why = model.explain_one({"body": "win"})
+        >>> why["for"], why["against"], round(why["tokens"]["body"]["win"], 2)
+        ('spam', 'ham', 0.69)
+        """
         with self._lock:
             learner = self._flushed()
             other = NONE if against is None else learner.classes.find(against)
@@ -96,125 +150,208 @@ class NaiveBayes:
             return explain(learner, learner.schema.read(x), self._labels, other)
 
     def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
-        """Learn the rows of a table in order. If one is refused, none is learned."""
-        from stream_nb.classifier.tables import learn_table
+        """Learn the rows of a table in order. If one is refused, none is learned.
 
+        `X` is a pandas, polars or Arrow table, a numpy matrix or a list of dicts. `y` has a label
+        for each row, and `w` a weight.
+
+        >>> import polars as pl
+        >>> model = NaiveBayes()
+        >>> model.learn_many(pl.DataFrame({"length": [1.4, 1.3, 4.7]}), ["a", "a", "b"])
+        >>> model
+        <NaiveBayes: 3 records, 2 classes, 1 fields>
+        """
+        X = frames.checked(X)
+        targets = frames.to_targets(y, len(X))
+        weights = None if w is None else frames.to_weights(w, len(X))
         with self._lock:
             learner = self._flushed()
             schema, classes = learner.schema, len(learner.classes)
             try:
-                learn_table(learner, X, y, w)
-            finally:  # also after Ctrl-C: the loops trust the queue's arrays to be wide enough
+                learn_table(learner, X, targets, weights)
+            finally:  # also after Ctrl-C: the loops trust the buffer's arrays to be wide enough
                 if learner.schema is not schema or len(learner.classes) != classes:
-                    self._renew_queue()
+                    self._renew_buffer()
 
     def predict_proba_many(self, X: Any) -> Any:
-        """A table of the kind given, with a column for each label, in the order of `classes`."""
-        from stream_nb.records import answers
+        """A table of the kind given, with a column for each label.
 
-        probabilities, _, labels = self._score_many(X)
-        return answers.probabilities_like(X, probabilities, labels)
+        >>> import polars as pl
+        >>> model, X = NaiveBayes(alpha=0), pl.DataFrame({"country": ["DE", "XX"]})
+        >>> model.learn_many(X, ["ok", "fraud"])
+        >>> model.predict_proba_many(X).to_dicts()
+        [{'ok': 1.0, 'fraud': 0.0}, {'ok': 0.0, 'fraud': 1.0}]
+        """
+        probabilities, _, labels = self._score_many(X := frames.checked(X))
+        return frames.probabilities_like(X, probabilities, labels)
 
     def predict_many(self, X: Any) -> Any:
-        """A series, array or list, to match the kind of table given."""
-        from stream_nb.records import answers
+        """A series, array or list of predictions, to match the kind of table given.
 
-        _, choices, labels = self._score_many(X)
-        return answers.predictions_like(X, choices, labels)
+        >>> import numpy as np
+        >>> model = NaiveBayes()
+        >>> model.learn_many(np.array([[1.0], [2.0], [8.0], [9.0]]), [0, 0, 1, 1])
+        >>> model.predict_many(np.array([[1.5], [7.0]]))
+        array([0, 1])
+        """
+        _, choices, labels = self._score_many(X := frames.checked(X))
+        return frames.predictions_like(X, choices, labels)
 
     def merge(self, other: "NaiveBayes") -> "NaiveBayes":
-        """A new model that has seen the records of both. Neither of them changes."""
+        """A new model that has seen the records of both. Neither of them changes.
+
+        >>> north, south = NaiveBayes(), NaiveBayes()
+        >>> north.learn_one({"country": "DE"}, "ok")
+        >>> south.learn_one({"country": "XX"}, "fraud")
+        >>> north.merge(south).classes
+        ['ok', 'fraud']
+        """
         if not isinstance(other, NaiveBayes):
             raise TypeError(f"Only another NaiveBayes can be merged, not {type(other).__name__}.")
         theirs = copy.copy(other)  # so that no two locks are ever held at once
         with self._lock:
-            return self._of(self._checkpoint().merged(theirs._checkpoint()))
+            merged, stored = self._checkpoint().merged(theirs._checkpoint()), dict(self._stored)
+        for address, number in theirs._stored.items():
+            stored[address] = max(number, stored.get(address, 0))
+        return self._of(merged, stored)
 
     def configure(self, reset: tuple[str, ...] = (), **settings: Any) -> None:
-        """Change smoothing or decision settings. The fields in `reset` start afresh."""
+        """Change smoothing or decision settings. The fields in `reset` start afresh.
+
+        >>> model = NaiveBayes()
+        >>> model.learn_one({"postcode": 94110}, "ok")
+        >>> model.configure(reset=("postcode",), fields={"postcode": "categorical"}, alpha=0.5)
+        >>> model.fields
+        {'postcode': 'categorical'}
+        """
         with self._lock:
             change_settings(self._flushed(), settings, [reset] if isinstance(reset, str) else reset)
-            self._renew_queue()
+            self._renew_buffer()
 
     def inspect(self, top: int = 10) -> dict[str, Any]:
-        """What the model has learned, as `stream-nb inspect --json` shows it."""
+        """What the model has learned, as `stream-nb inspect --json` shows it.
+
+        Of a field's values and tokens, only the `top` ones are listed.
+
+        >>> model = NaiveBayes()
+        >>> model.learn_many([{"amount": 10}, {"amount": 20}], ["ok", "ok"])
+        >>> model.inspect()["fields"]["amount"]["classes"]["ok"]["mean"]
+        15.0
+        """
         with self._lock:
             return summarise(self._flushed(), top)
 
-    def save(self, directory: str | os.PathLike[str]) -> None:
-        """Add a snapshot to a model directory, such as the commands use."""
-        with self._lock, ModelDirectory(directory).writer() as writer:
-            writer.publish(self._checkpoint().state())
+    def save(self, directory: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Add this model to a model directory, such as the commands use, as its newest snapshot.
+
+        If the directory has had another snapshot since this model was loaded from it or saved to
+        it, what that one learned would be dropped. That raises SnapshotError, unless `overwrite`.
+
+        >>> model = NaiveBayes()
+        >>> model.learn_one({"country": "DE"}, "ok")
+        >>> model.save("models/payments")
+        """
+        place = ModelDirectory(directory)
+        with self._lock, place.writer() as writer:
+            if not overwrite:
+                _check_nothing_newer(place, self._stored.get(place.store.address))
+            self._stored[place.store.address] = writer.publish(self._checkpoint().state()).number
 
     @classmethod
     def load(cls, directory: str | os.PathLike[str]) -> "NaiveBayes":
-        """The newest whole snapshot of a model directory."""
-        return cls._of(Checkpoint.from_state(ModelDirectory(directory).load().state))
+        """The newest whole snapshot of a model directory, which is a folder or `s3://...`.
+
+        >>> NaiveBayes({"body": "text"}).save("models/mail")
+        >>> NaiveBayes.load("models/mail").fields
+        {'body': 'text'}
+        """
+        place = ModelDirectory(directory)
+        version, state = place.load()
+        return cls._of(Checkpoint.from_state(state), {place.store.address: version.number})
 
     def __getstate__(self) -> dict[str, Any]:
         with self._lock:
             state = self._flushed().state_with_labels(copied=True)
-            return state | {"progress": self._progress.state()}
+            return state | {"progress": self._progress.state(), "stored": dict(self._stored)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._start(Checkpoint.from_state(copy.deepcopy(state)))
+        self._start(Checkpoint.from_state(copy.deepcopy(state)), state.get("stored", {}))
 
     def __repr__(self) -> str:
         sizes = f"{len(self.classes):,} classes, {len(self.fields):,} fields"
         return f"<NaiveBayes: {self.records:,} records, {sizes}>"
 
     @classmethod
-    def _of(cls, checkpoint: Checkpoint) -> "NaiveBayes":
+    def _of(cls, checkpoint: Checkpoint, stored: Mapping[str, int] = {}) -> "NaiveBayes":
         model = cls.__new__(cls)
-        model._start(checkpoint)
+        model._start(checkpoint, stored)
         return model
 
-    def _start(self, checkpoint: Checkpoint) -> None:
+    def _start(self, checkpoint: Checkpoint, stored: Mapping[str, int]) -> None:
         self._learner, self._progress = checkpoint
+        self._stored = dict(stored)  # by directory, the last snapshot that this model builds on
         self._labels = self._learner.classes.labels
-        self._lock = threading.Lock()
-        self._renew_queue()
+        self._lock = fork_safe_lock()
+        self._renew_buffer()
 
-    def _renew_queue(self) -> None:
-        self._queue = Queue(self._learner)
-        self._aliases: dict[Any, int] = {}  # labels as given, whose class is known
+    def _renew_buffer(self) -> None:
+        learner = self._learner
+        self._buffer = RowBuffer(learner.schema, len(learner.classes), learner.run)
+        # The class of each label as it is given. By type, since True and 1 would share a key.
+        self._class_cache = defaultdict[type, dict[Any, int]](dict)
 
     def _flushed(self) -> Learner:
-        self._queue.flush()
+        self._buffer.flush()
         return self._learner
 
     def _checkpoint(self) -> Checkpoint:
         return Checkpoint(self._flushed(), self._progress)
 
-    def _learn_any(self, x: Record, y: Any, w: float) -> None:
+    def _learn(self, x: Record, y: Any, w: float) -> None:
         learner = self._learner
         try:
-            record, schema = learner.schema.read_to_learn(x, y)
+            record, schema = learner.schema.read_to_learn(x, y, w)
         except RecordError as error:
             raise advised(error, learner.schema) from None
-        if record.label is None or not (weight := to_weight(w * record.weight)):
-            return
-        if not len(learner.classes):
+        labels = [record.label] if record.label is not None and record.weight else []
+        if labels and not len(learner.classes):
             schema.check_first(x)
-        c = learner.classes.find(record.label)
-        if c == NONE or schema is not learner.schema:
-            self._flushed().classes.add([record.label])
+        c = learner.classes.find(record.label) if labels else NONE
+        if (labels and c == NONE) or schema is not learner.schema:
+            self._flushed().classes.add(labels)
             learner.configure(schema)
-            self._renew_queue()
+            self._renew_buffer()
             c = learner.classes.find(record.label)
-        if len(self._aliases) < _MAX_ALIASES:
-            self._aliases[y] = c
-        self._queue.put(record, c, NONE, weight)
+        if labels:
+            if len(cache := self._class_cache[type(y)]) < _CACHED_LABELS:
+                cache[y] = c
+            self._buffer.add(record, c, NONE, record.weight)
 
-    def _score_any(self, x: Record) -> None:
+    def _score(self, x: Record) -> None:
         try:
             record = self._learner.schema.read(x)
         except RecordError as error:
             raise advised(error, self._learner.schema) from None
-        self._queue.put(record, NONE, 0, 1.0)
+        self._buffer.add(record, NONE, 0, 1.0)
 
     def _score_many(self, X: Any) -> tuple[Array, Array, list[Any]]:
-        from stream_nb.classifier.tables import score_table
-
         with self._lock:
             return *score_table(self._flushed(), X), self.classes
+
+
+def _check_nothing_newer(directory: ModelDirectory, base: int | None) -> None:
+    """`base` is the snapshot there that the model builds on. With none, it is another model."""
+    last = directory.next_number() - 1
+    if base is None and last:
+        log.warning(
+            "%s held another model, which this one replaces. "
+            "`stream-nb rollback --to %d` brings it back.",
+            *(directory, last),
+        )
+    # Only a whole snapshot counts, since `load` passes over damaged ones.
+    elif base is not None and last > base and (newest := directory.load().version.number) > base:
+        raise SnapshotError(
+            f"{directory} is at snapshot {newest}, but this model builds on snapshot {base}, so "
+            "saving it would drop what has been learned there since. Load the model again, save "
+            "it elsewhere, or pass overwrite=True."
+        )

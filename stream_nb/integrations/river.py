@@ -35,12 +35,35 @@ class NaiveBayesClassifier(base.Classifier):
         return True
 
     def learn_one(self, x: dict[Any, Any], y: Any, w: float = 1.0) -> None:
+        """Learn a record with label `y` and weight `w`.
+
+        >>> classifier = NaiveBayesClassifier()
+        >>> classifier.learn_one({"amount": 12.5}, "ok")
+        >>> classifier.model.records
+        1
+        """
         self.model.learn_one(self._record(x), y, w)
 
     def predict_proba_one(self, x: dict[Any, Any], **_: Any) -> dict[Any, float]:
+        """The posterior of each class. It is empty before the first label.
+
+        >>> classifier = NaiveBayesClassifier(bag="text")
+        >>> classifier.learn_one({"win": 2}, "spam")
+        >>> classifier.learn_one({"noon": 2}, "ham")
+        >>> round(classifier.predict_proba_one({"win": 1})["spam"], 2)
+        0.75
+        """
         return self.model.predict_proba_one(self._record(x))
 
     def predict_one(self, x: dict[Any, Any], **_: Any) -> Any:
+        """The class of least expected loss. None before the first label, or when abstaining.
+
+        >>> classifier = NaiveBayesClassifier()
+        >>> classifier.learn_one({"country": "DE"}, "ok")
+        >>> classifier.learn_one({"country": "XX"}, "fraud")
+        >>> classifier.predict_one({"country": "XX"})
+        'fraud'
+        """
         return self.model.predict_one(self._record(x))
 
     def _record(self, x: dict[Any, Any]) -> dict[Any, Any]:

@@ -52,13 +52,23 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         self.adaptive = adaptive
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn a new model from the rows, in order.
+
+        >>> NaiveBayesClassifier().fit([[1.0], [2.0], [8.0]], [0, 0, 1]).model_.records
+        3
+        """
         X, y = self._validated(X, y, reset=True)
         check_classification_targets(y)
         self.classes_ = np.unique(y)
         return self._learn(X, y, sample_weight, afresh=True)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """The first call must list all the `classes`."""
+        """Go on learning from more rows. The first call must list all the `classes`.
+
+        >>> classifier = NaiveBayesClassifier().partial_fit([[1.0], [2.0]], [0, 0], classes=[0, 1])
+        >>> classifier.partial_fit([[8.0]], [1]).model_.records
+        3
+        """
         _check_partial_fit_first_call(self, classes)
         first = not hasattr(self, "model_")
         X, y = self._validated(X, y, reset=first)
@@ -67,6 +77,12 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         return self._learn(X, y, sample_weight, afresh=first)
 
     def predict_proba(self, X: Any) -> Array:
+        """Each row's posterior, with columns in the order of `classes_`.
+
+        >>> classifier = NaiveBayesClassifier("text").fit([[2, 0], [0, 2]], ["spam", "ham"])
+        >>> classifier.predict_proba([[1, 0]])
+        array([[0.25, 0.75]])
+        """
         check_is_fitted(self, "model_")
         X = self._validated(X, reset=False)
         probabilities = np.zeros((X.shape[0], len(self.classes_)))
@@ -78,10 +94,22 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         return probabilities
 
     def predict_log_proba(self, X: Any) -> Array:
+        """The natural logarithm of `predict_proba`.
+
+        >>> classifier = NaiveBayesClassifier("text").fit([[2, 0], [0, 2]], ["spam", "ham"])
+        >>> classifier.predict_log_proba([[1, 0]]).round(2)
+        array([[-1.39, -0.29]])
+        """
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
     def predict(self, X: Any) -> Any:
+        """Each row's likeliest class.
+
+        >>> classifier = NaiveBayesClassifier("text").fit([[2, 0], [0, 2]], ["spam", "ham"])
+        >>> classifier.predict([[1, 0], [0, 3]]).tolist()
+        ['spam', 'ham']
+        """
         likeliest = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likeliest]
 

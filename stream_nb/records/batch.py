@@ -1,7 +1,7 @@
 """Typed records, ready for the model."""
 
-from collections.abc import Sequence
-from itertools import chain
+from collections.abc import Callable, Sequence
+from itertools import chain, count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +10,8 @@ from stream_nb.errors import RecordError
 from stream_nb.model.model import BINNED, COUNTED, NUMBERS
 from stream_nb.model.rows import STEP, Rows
 from stream_nb.native.arrays import NONE, Array
+from stream_nb.native.decorators import kernel
+from stream_nb.records.limits import MAX_NUMBER
 from stream_nb.records.schema import Schema, Typed
 
 
@@ -18,6 +20,24 @@ class Distinct(NamedTuple):
 
     values: list[Any]
     positions: Array
+
+    @classmethod
+    def of(cls, items: list[Any]) -> "Distinct":
+        """From hashable values of one type, in the order first seen. None comes last."""
+        seen = [*(item for item in dict.fromkeys(items) if item is not None), None]
+        position = dict(zip(seen, count())).__getitem__
+        return cls(seen, np.fromiter(map(position, items), np.int64, len(items)))
+
+    def converted(self, convert: Callable[[Any], Any]) -> tuple[list[Any], Array]:
+        """Each distinct value converted, or None if it is refused; and which of them were."""
+        results, refused = [], np.zeros(len(self.values), np.bool_)
+        for i, value in enumerate(self.values):
+            try:
+                results.append(convert(value))
+            except RecordError:
+                results.append(None)
+                refused[i] = True
+        return results, refused
 
 
 class TypedRows(NamedTuple):
@@ -49,6 +69,14 @@ def blank_rows(size: int, schema: Schema, numbers: Array | None = None) -> Rows:
     return Rows(steps, numbers, binned, cells, np.frombuffer(b"", np.uint8))
 
 
+@kernel
+def any_too_large(numbers: Array) -> bool:
+    found = 0
+    for i in range(len(numbers)):
+        found += abs(numbers[i]) > MAX_NUMBER
+    return found > 0
+
+
 def spans_of(lengths: Array, offset: int = 0) -> Array:
     """Where cells of these lengths start and end, when they are laid end to end from `offset`."""
     spans = np.empty((len(lengths), 2), np.int64)
@@ -58,6 +86,7 @@ def spans_of(lengths: Array, offset: int = 0) -> Array:
 
 
 def pack(cells: Sequence[bytes], offset: int = 0) -> tuple[Array, bytes]:
+    """The spans of these cells, and their bytes laid end to end."""
     return spans_of(np.fromiter(map(len, cells), np.int64, len(cells)), offset), b"".join(cells)
 
 

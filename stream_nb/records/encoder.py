@@ -1,7 +1,8 @@
-"""From a table to batches: by columns where that is safe, and record by record for the rest."""
+"""Types a table into batches: by column where that is safe, and by row for the rest."""
 
 import functools
 from collections.abc import Iterator
+from itertools import chain, groupby
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,7 +12,9 @@ from stream_nb.model.model import BINNED, NUMBERS
 from stream_nb.model.rows import Rows
 from stream_nb.native.arrays import NONE, Array, resized
 from stream_nb.records import values
-from stream_nb.records.batch import Distinct, TypedRows, blank_rows, with_records
+from stream_nb.records.batch import Distinct, TypedRows, any_too_large, blank_rows, with_records
+from stream_nb.records.limits import MAX_NUMBER
+from stream_nb.records.rules import NUMBER
 from stream_nb.records.schema import Schema, Typed
 from stream_nb.records.table import Table
 
@@ -19,26 +22,53 @@ if TYPE_CHECKING:
     from stream_nb.records.columns import Columns
 
 _MAX_CELLS = 1 << 21  # in a batch, so that a model of many fields takes fewer rows at a time
-_FEW = 16  # so many rows are quicker to type one by one than as columns
+_FEW = 16  # so many rows are quicker to type by row than by column
+_MATRIX_ROWS = 8192  # in a batch, which then stays in the processor's cache between the loops
 
 
 class Encoder:
     """Types one table, a stretch at a time.
 
     With `learning`, labels, weights and times are read, and the schema grows by new fields.
-    `targets` are labels that come beside the table, and keep their types.
+    `targets` are labels that come beside the table, and keep their types. `weights` come beside it
+    too, and multiply those of the records.
     """
 
     def __init__(
-        self, table: Table, schema: Schema, learning: bool, targets: Distinct | None = None
+        self,
+        table: Table,
+        schema: Schema,
+        learning: bool,
+        targets: Distinct | None = None,
+        weights: Array | None = None,
     ) -> None:
-        self._table, self._learning, self._targets = table, learning, targets
+        self._table, self._learning = table, learning
+        self._targets, self._weights = targets, weights
         self.schema = schema
         self.done = 0
 
     def batches(self) -> Iterator[TypedRows]:
         while self.done < self._table.size:
             yield self.take(self._table.size)
+
+    @functools.cached_property
+    def is_typed(self) -> bool:
+        """Whether the table is a matrix of just the model's numbers, with nothing to refuse."""
+        return self._matrix is not None and not self._typed_targets[1].any()
+
+    def views(self) -> Iterator[TypedRows]:
+        """The batches of a table that `is_typed`, with no copy. Each is valid until the next."""
+        assert self._matrix is not None
+        size, labels = self._table.size, self._typed_targets[0]
+        blank, positions = blank_rows(min(size, _MATRIX_ROWS), self.schema), _positions(labels)
+        for start in range(0, size, _MATRIX_ROWS):
+            stop = min(start + _MATRIX_ROWS, size)
+            rows = blank.part(0, stop - start)._replace(numbers=self._matrix[start:stop])
+            if self._targets:
+                rows.steps["label"] = positions.take(self._targets.positions[start:stop])
+            if self._weights is not None:
+                rows.steps["weight"] = self._weights[start:stop]
+            yield TypedRows(self.schema, rows, labels, np.arange(start, stop), [], start, stop)
 
     def take(self, limit: int, *, stop_at_refusal: bool = False) -> TypedRows:
         """The next batch, of at most `limit` records.
@@ -47,14 +77,14 @@ class Encoder:
         """
         start = self.done
         stop = min(start + limit, start + self._most_rows(), self._table.size)
-        rows, labels, doubtful = self._by_columns(start, stop)
+        rows, labels, left = self._by_column(start, stop)
         typed: dict[int, Typed] = {}
         rejected = []
-        for row in (np.flatnonzero(doubtful) + start).tolist():
+        for row in (np.flatnonzero(left) + start).tolist():
             if row >= stop:
                 break
             try:
-                typed[row - start] = self._alone(row)
+                typed[row - start] = self._by_row(row)
             except RecordError as error:
                 if stop_at_refusal:
                     stop = max(row, start + 1)
@@ -63,7 +93,7 @@ class Encoder:
         rows = self._widened(rows.part(0, stop - start))
         where = np.fromiter(typed, np.int64, len(typed))
         rows = with_records(rows, where, list(typed.values()))
-        rows.steps["label"][where] = [_position(labels, record.label) for record in typed.values()]
+        rows.steps["label"][where] = [_appended(labels, record.label) for record in typed.values()]
         accepted = np.arange(start, stop)
         if rejected:
             accepted = np.delete(accepted, [row - start for row, _ in rejected])
@@ -74,16 +104,27 @@ class Encoder:
     def _most_rows(self) -> int:
         return _MAX_CELLS // (len(self.schema.fields) + 8)
 
-    def _alone(self, row: int) -> Typed:
+    def _by_row(self, row: int) -> Typed:
         record = self._table.record(row)
         if not self._learning:
             return self.schema.read(record)
-        if self._targets:
-            label = self._targets.values[self._targets.positions[row]]
-            typed, self.schema = self.schema.read_to_learn(record, label)
-            return typed
-        typed, self.schema = self.schema.read_to_learn(record)
-        return typed._replace(label=values.spelling(typed.label))
+        label = self._targets.values[self._targets.positions[row]] if self._targets else ...
+        weight = 1.0 if self._weights is None else float(self._weights[row])
+        typed, self.schema = self.schema.read_to_learn(record, label, weight)
+        return typed if self._targets else typed._replace(label=values.spelling(typed.label))
+
+    @functools.cached_property
+    def _matrix(self) -> Array | None:
+        numeric, binned, counted = self.schema.groups
+        if binned or counted or {*map(self.schema.rule_of, numeric)} != {NUMBER}:
+            return None
+        matrix = self._table.matrix(numeric)
+        return None if matrix is None or any_too_large(matrix.reshape(-1)) else matrix
+
+    @functools.cached_property
+    def _typed_targets(self) -> tuple[list[Any], Array]:
+        targets = self._targets or Distinct([], np.arange(0))
+        return targets.converted(self.schema.rules["label"].by_row)
 
     @functools.cached_property
     def _frame(self) -> tuple[Any, Array]:
@@ -92,38 +133,58 @@ class Encoder:
         matches = zip(table.names, schema.names.match(table.names), strict=True)
         return table.columns([name for name, match in matches if match in numeric])
 
-    def _by_columns(self, start: int, stop: int) -> tuple[Rows, list[Any], Array]:
-        """The rows and their labels, and which of the rows need to be typed alone after all."""
-        schema, roles = self.schema, self.schema.settings.roles
+    def _by_column(self, start: int, stop: int) -> tuple[Rows, list[Any], Array]:
+        """The rows and their labels, and which of the rows are left to be typed by row."""
+        schema = self.schema
         if stop - start <= _FEW or not self._table.names or self._frame[0] is None:
             return blank_rows(stop - start, schema), [], np.ones(stop - start, np.bool_)
         from stream_nb.records.columns import Columns
 
         frame, irregular = self._frame[0][start:stop], self._frame[1][start:stop]
         frame.columns = schema.names.match(frame.columns)
-        columns, labels = Columns(frame, schema), list[Any]()
-        rows = columns.features()
+        columns, labels = Columns(frame), list[Any]()
+        rows = self._features(columns, stop - start)
         if self._learning:
             labels, rows.steps["label"] = self._labels(columns, start, stop)
-            if "weight" in roles:
-                rows.steps["weight"] = columns.weights(roles["weight"])
-            if schema.settings.timed:
-                rows.steps["time"] = columns.times(roles["time"])
-        doubtful = irregular | columns.doubtful
+            for role, name in schema.step_roles.items():
+                rows.steps[role] = schema.rules[role].by_column(columns, [name])
+            if self._weights is not None:
+                with np.errstate(over="ignore"):
+                    rows.steps["weight"] *= self._weights[start:stop]
+                columns.by_row |= rows.steps["weight"] > MAX_NUMBER
+        left = irregular | columns.by_row
         for name in frame.columns:
             if not schema.knows(name) and self._matters(name, frame[name].dtype):
-                doubtful |= columns.present(name, inside=bool(schema.names.container_of(name)))
-        return rows, labels, doubtful
+                left |= columns.present(name, inside=bool(schema.names.container_of(name)))
+        return rows, labels, left
+
+    def _features(self, columns: "Columns", size: int) -> Rows:
+        """Neighbouring fields with one rule are read in one call."""
+        numbers, binned, counted = (
+            [rule.by_column(columns, [*run]) for rule, run in groupby(names, self.schema.rule_of)]
+            for names in self.schema.groups
+        )
+        rows, data, offset = blank_rows(size, self.schema, _side_by_side(numbers, size)), [], 0
+        for index, (spans, cells) in enumerate(chain.from_iterable(counted)):
+            rows.cells[:, index] = spans + offset
+            data.append(cells)
+            offset += len(cells)
+        return rows._replace(
+            binned=_side_by_side(binned, size), data=np.frombuffer(b"".join(data), np.uint8)
+        )
 
     def _labels(self, columns: "Columns", start: int, stop: int) -> tuple[list[Any], Array]:
+        """The distinct labels, and each row's position among them."""
+        rule, name = self.schema.rules["label"], self.schema.settings.roles.get("label")
         if self._targets:
-            found = Distinct(self._targets.values, self._targets.positions[start:stop])
-            labels = columns.converted(found, self.schema.labels.read)
+            positions, (labels, refused) = self._targets.positions[start:stop], self._typed_targets
         else:
-            found = columns.distinct(self.schema.settings.roles.get("label"))
-            labels = list(map(values.spelling, columns.converted(found, self.schema.labels.read)))
-        known = np.array([NONE if label is None else i for i, label in enumerate(labels)])
-        return labels, known[found.positions]
+            found = rule.by_column(columns, [name])
+            positions, (labels, refused) = found.positions, found.converted(rule.by_row)
+            labels = list(map(values.spelling, labels))
+        if refused.any():
+            columns.by_row |= refused[positions]
+        return list(labels), _positions(labels)[positions]
 
     def _matters(self, name: str, dtype: Any) -> bool:
         """Whether a value in a column that is no known field can make a difference."""
@@ -149,7 +210,16 @@ class Encoder:
         return Rows(steps, np.ascontiguousarray(numbers), binned, cells, data)
 
 
-def _position(labels: list[Any], label: Any) -> int:
+def _side_by_side(matrices: list[Array], size: int) -> Array:
+    return matrices[0] if len(matrices) == 1 else np.hstack([np.zeros((size, 0)), *matrices])
+
+
+def _positions(labels: list[Any]) -> Array:
+    """The position of each label, or NONE for one that is missing."""
+    return np.array([NONE if label is None else i for i, label in enumerate(labels)], np.int32)
+
+
+def _appended(labels: list[Any], label: Any) -> int:
     if label is None:
         return NONE
     labels.append(label)

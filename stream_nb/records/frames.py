@@ -1,31 +1,101 @@
-"""The tables that Python callers hand in."""
+"""The tables that Python callers hand in (pandas, polars, Arrow, numpy, lists), and get back.
+
+Where polars cannot be used, as after a fork, they are read by row. Only its calls that build a
+series from a list, or a list from a series, are then made: those use no other thread.
+"""
 
 import functools
 import importlib.util
-from collections.abc import Iterable, Mapping
-from typing import Any
+import sys
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from enum import Enum
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import polars as pl
 
 from stream_nb.errors import RecordError
 from stream_nb.native.arrays import Array
 from stream_nb.records import values
 from stream_nb.records.batch import Distinct
-from stream_nb.records.columns import distinct
+from stream_nb.records.forks import polars_is_usable
 from stream_nb.records.limits import MAX_NUMBER
 from stream_nb.records.table import Frame, Records, Table
 from stream_nb.settings import Field
 
+if TYPE_CHECKING:
+    import polars as pl
+
 _NARROW = 256  # whole-number labels within such a range need no hashing
+
+
+class DataTable(Table):
+    """A polars, pandas or Arrow table, or a numpy matrix. It is converted only when it must be."""
+
+    def __init__(self, data: Any) -> None:
+        self._data, self._library, self.size = data, _library_of(data), len(data)
+        self._names = column_names(data)
+        if len(set(self._names)) < len(self._names):
+            raise RecordError("Two columns have the same name. Rename one of them.")
+
+    @functools.cached_property
+    def names(self) -> Sequence[str]:  # type: ignore[override]
+        return self._frame.names if polars_is_usable() else ()
+
+    def record(self, row: int) -> Mapping[Any, Any]:
+        if polars_is_usable():
+            return self._frame.record(row)
+        return {name: column[row] for name, column in self._lists.items()}
+
+    def columns(self, numeric: Collection[str]) -> tuple["pl.DataFrame | None", Array]:
+        return self._frame.columns(numeric) if polars_is_usable() else super().columns(numeric)
+
+    def matrix(self, names: list[str]) -> Array | None:
+        data = self._data
+        if names != self._names or not self._holds_only_numbers():
+            return None
+        if self._library == "polars":
+            data = data.cast(float).to_numpy(order="c", writable=True)
+        matrix: Array = np.require(data, np.float64, ["C", "A", "W", "E"])
+        return matrix
+
+    def _holds_only_numbers(self) -> bool:
+        data = self._data
+        if self._library == "polars":
+            return polars_is_usable() and all(t.is_float() or t.is_integer() for t in data.dtypes)
+        if self._library == "pyarrow":
+            return False
+        dtypes = data.dtypes if self._library == "pandas" else [data.dtype]
+        return all(isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in dtypes)
+
+    @functools.cached_property
+    def _frame(self) -> Frame:
+        import polars as pl
+
+        if self._library in ("polars", "pyarrow"):
+            return Frame(pl.DataFrame(self._data))
+        series = {name: _series(column) for name, column in self._columns().items()}
+        return Frame(pl.DataFrame(series, height=self.size))
+
+    @functools.cached_property
+    def _lists(self) -> dict[str, list[Any]]:
+        return {name: _to_list(column) for name, column in self._columns().items()}
+
+    def _columns(self) -> dict[str, Any]:
+        if self._library == "pandas":
+            return {str(name): column for name, column in self._data.items()}
+        if self._library == "numpy":
+            return dict(zip(self._names, self._data.T, strict=True))
+        return {name: self._data[name] for name in self._names}
 
 
 def checked(data: Any) -> Any:
     """A polars, pandas or Arrow table, a numpy matrix, or a list made of any other iterable."""
-    library = library_of(data)
+    library = _library_of(data)
     if library == "builtins" and isinstance(data, Iterable) and not isinstance(data, str | Mapping):
         return list(data)
-    if isinstance(data, pl.DataFrame) or (library == "pyarrow" and hasattr(data, "column_names")):
+    if library == "polars" and isinstance(data, sys.modules[library].DataFrame):
+        return data
+    if library == "pyarrow" and hasattr(data, "column_names"):
         return data
     if np.ma.isMaskedArray(data) and data.ndim == 2:
         return np.where(np.ma.getmaskarray(data), np.nan, data.data.astype(object))
@@ -39,94 +109,117 @@ def checked(data: Any) -> Any:
 
 def to_table(data: Any) -> Table:
     """From what `checked` returns."""
-    library = library_of(data)
+    return Records(data) if isinstance(data, list) else DataTable(data)
+
+
+def column_names(data: Any) -> list[str]:
+    """Those of a numpy matrix are 0, 1, 2. A list of records has none."""
+    library = _library_of(data)
     if library == "builtins":
-        return Records(data)
-    if library in ("polars", "pyarrow"):
-        return Frame(pl.DataFrame(data))
-    names = _names(data)
-    if len(set(names)) < len(names):
-        raise RecordError("Two columns have the same name. Rename one of them.")
-    columns = data.T if library == "numpy" else (column for _, column in data.items())
-    series = dict(zip(names, map(_series, columns), strict=True))
-    return Frame(pl.DataFrame(series, height=len(data)))
+        return []
+    if library == "numpy":
+        return list(map(str, range(data.shape[1])))
+    return list(map(str, data.column_names if library == "pyarrow" else data.columns))
 
 
 def declared(data: Any) -> dict[str, Field]:
     """Columns of pandas' or polars' categorical types, whose values may look like numbers."""
-    library = library_of(data)
-    if library not in ("pandas", "polars"):
+    if _library_of(data) not in ("pandas", "polars"):
         return {}
-    columns = zip(_names(data), data.dtypes, strict=True)
     return {
         name.strip(): Field("categorical")
-        for name, dtype in columns
+        for name, dtype in zip(column_names(data), data.dtypes, strict=True)
         if type(dtype).__name__ in ("CategoricalDtype", "Categorical", "Enum")
     }
 
 
-def numeric_columns(data: Any) -> list[str]:
-    """The names of the columns if all of them hold machine numbers, and otherwise none."""
-    library = library_of(data)
-    if library == "polars":
-        plain = all(dtype.is_float() or dtype.is_integer() for dtype in data.dtypes)
-    elif library in ("pandas", "numpy"):
-        dtypes = [data.dtype] if library == "numpy" else data.dtypes
-        plain = all(isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in dtypes)
-    else:
-        plain = False
-    return _names(data) if plain else []
-
-
-def to_matrix(data: Any) -> Array:
-    """The `numeric_columns` as the loops take them. Such a numpy matrix is not copied."""
-    if isinstance(data, pl.DataFrame):
-        data = data.cast(pl.Float64).to_numpy(order="c", writable=True)
-    matrix: Array = np.require(data, np.float64, ["C", "A", "W", "E"])
-    return matrix
-
-
 def to_targets(labels: Any, size: int) -> Distinct:
-    column = _beside(labels, "labels", size)
-    if column.dtype.is_object() or column.dtype.is_nested():
-        return Distinct(column.to_list(), np.arange(size))
+    """The labels that come beside a table of `size` records, in their own types."""
+    labels = _checked_column(labels, "labels", size)
+    column = _series(labels) if polars_is_usable() else None
+    if column is None or column.dtype.is_object() or column.dtype.is_nested():
+        items = _to_list(labels)
+        return Distinct.of(items) if _has_one_type(items) else Distinct(items, np.arange(size))
     if column.dtype.is_signed_integer() and size and not column.has_nulls():
         numbers = column.to_numpy()
         low, high = int(numbers.min()), int(numbers.max())
         if high - low < _NARROW:
             return Distinct([*range(low, high + 1)], np.subtract(numbers, low, dtype=np.int64))
+    from stream_nb.records.columns import distinct
+
     return distinct(column)
 
 
 def to_weights(weights: Any, size: int) -> Array:
-    found = _beside(weights, "weights", size)
-    plain = found.dtype.is_numeric() and found.is_between(0, MAX_NUMBER).all(ignore_nulls=False)
-    return found.cast(pl.Float64).to_numpy() if plain else np.array([*map(values.to_weight, found)])
+    """The weights that come beside a table of `size` records."""
+    weights = _checked_column(weights, "weights", size)
+    if polars_is_usable() and (column := _series(weights)).dtype.is_numeric():
+        numbers = column.cast(float)
+        if numbers.is_between(0, MAX_NUMBER).all(ignore_nulls=False):
+            return numbers.to_numpy()
+    return np.array([*map(values.to_weight, _to_list(weights))])
 
 
-def _beside(column: Any, what: str, size: int) -> pl.Series:
-    """A column that comes beside a table of `size` records."""
+def probabilities_like(data: Any, probabilities: Array, labels: Sequence[Any]) -> Any:
+    """A table of the same library as `data`, with a column for each label."""
+    library = _library_of(data)
+    if library == "numpy":
+        return probabilities
+    if library == "builtins":
+        return [dict(zip(labels, row, strict=True)) for row in probabilities.tolist()]
+    module = sys.modules[library]
+    if library == "pandas":
+        return module.DataFrame(probabilities, index=data.index, columns=list(labels))
+    columns = dict(zip(map(values.spelling, labels), probabilities.T, strict=True))
+    if library == "pyarrow":
+        return module.table(columns) if columns else module.table(data).select([])
+    return module.DataFrame(columns, height=len(probabilities))
+
+
+def predictions_like(data: Any, choices: Array, labels: Sequence[Any]) -> Any:
+    """A column of the same library as `data`. `choices` are positions in `labels`, or -1."""
+    library, options = _library_of(data), np.array([*labels, None], object)
+    if library in ("polars", "pyarrow"):
+        import polars as pl
+
+        plain = [label.value if isinstance(label, Enum) else label for label in options]
+        column = pl.Series("prediction", plain, strict=False)
+        if polars_is_usable():
+            column = column.gather(choices)
+        else:
+            chosen = np.array(column.to_list(), object)[choices].tolist()
+            column = pl.Series("prediction", chosen, column.dtype)
+        return column if library == "polars" else column.to_arrow()
+    if library == "builtins":
+        return options[choices].tolist()
+    complete = len({type(label) for label in labels}) == 1 and (choices >= 0).all()
+    predictions = (np.array(labels) if complete else options)[choices]
+    if library == "numpy":
+        return predictions
+    return sys.modules[library].Series(predictions, index=data.index, name="prediction")
+
+
+def _checked_column(column: Any, what: str, size: int) -> Any:
     flat = isinstance(column, Iterable) and len(getattr(column, "shape", (0,))) == 1
     if not flat or isinstance(column, str | Mapping):
         raise RecordError(f"Give the {what} as one list, array or series.")
-    series = _series(column)
-    if len(series) != size:
-        raise RecordError(f"There are {size:,} records but {len(series):,} {what}.")
-    return series
+    if _library_of(column) == "builtins" or np.ma.isMaskedArray(column):
+        column = _to_list(column)
+    if len(column) != size:
+        raise RecordError(f"There are {size:,} records but {len(column):,} {what}.")
+    return column
 
 
-def _names(data: Any) -> list[str]:
-    return [str(name) for name in getattr(data, "columns", range(data.shape[1]))]
-
-
-def library_of(data: Any) -> str:
-    roots = [kind.__module__.partition(".")[0] for kind in type(data).__mro__]
+def _library_of(data: Any) -> str:
+    roots = (kind.__module__.partition(".")[0] for kind in type(data).__mro__)
     return next(r for r in roots if r in ("polars", "pandas", "pyarrow", "numpy", "builtins"))
 
 
-def _series(column: Any) -> pl.Series:
-    """A column of one plain type becomes such a series. Any other keeps its Python objects."""
-    library = library_of(column)
+def _series(column: Any) -> "pl.Series":
+    """A column of one simple type becomes such a series. Any other keeps its Python objects."""
+    import polars as pl
+
+    library = _library_of(column)
     if library in ("polars", "pyarrow"):
         return pl.Series(column)
     if library in ("pandas", "numpy") and isinstance(column.dtype, np.dtype):
@@ -134,14 +227,26 @@ def _series(column: Any) -> pl.Series:
             return pl.Series(np.asarray(column))
     elif library == "pandas" and column.dtype.name in ("str", "string") and _has_arrow():
         return pl.Series(column)
-    items = column.tolist() if library in ("pandas", "numpy") else list(column)
-    types = set(map(type, items)) - {type(None)}
-    if types <= {str} or types in ({bool}, {int}, {float}):
+    items = _to_list(column)
+    if _has_one_type(items):
         try:
             return pl.Series(items)
         except (OverflowError, TypeError, UnicodeError):  # a huge integer, or a lone surrogate
             pass
     return pl.Series(items, dtype=pl.Object)
+
+
+def _to_list(column: Any) -> list[Any]:
+    library = _library_of(column)
+    if library == "builtins":
+        return list(column)
+    method = {"polars": "to_list", "pyarrow": "to_pylist"}.get(library, "tolist")
+    items: list[Any] = getattr(column, method)()
+    return items
+
+
+def _has_one_type(items: list[Any]) -> bool:
+    return set(map(type, items)) - {type(None)} in (set(), {str}, {bool}, {int}, {float})
 
 
 @functools.cache

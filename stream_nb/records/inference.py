@@ -1,16 +1,16 @@
-"""The one rule that picks a field's kind from its first values."""
+"""What a field's first values show: its kind and, for the time field, whether they are times."""
 
 import math
 import re
-from collections.abc import Sequence
-from datetime import date
+from collections.abc import Iterable, Sequence
+from datetime import UTC, date, datetime
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
-from stream_nb.errors import RecordError
-from stream_nb.records.values import SEQUENCES, Localised, Numeral, as_float, shown, spelling
+from stream_nb.errors import RecordError, SettingsError
+from stream_nb.records.values import Localised, Numeral, as_float, is_sequence, shown, spelling
 from stream_nb.settings import Kind
 
 SAMPLE = 1000  # records
@@ -32,9 +32,12 @@ _HAN_OR_KANA = re.compile(r"[\u3041-\u30ff\u3400-\u9fff]")
 _LETTER = re.compile(r"[^\W\d_]")
 _EPOCH_YEARS = (946_684_800, 2_208_988_800)  # 2000 to 2040
 _EPOCH_SPREAD = 5 * 365 * 86_400
+_DATE_FORMS = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}  # by the number of digits
 
 
 class Decision(NamedTuple):
+    """An inferred kind, and the reason that is shown to the user."""
+
     kind: Kind
     reason: str
 
@@ -43,12 +46,12 @@ def infer(values: Sequence[Any]) -> Decision | None:
     """The kind of a field that has these values, in order. None if all of them are missing."""
     if _are_plain_numbers(values):
         return _of_numbers(list(map(float, values)))
-    if any(isinstance(value, SEQUENCES) and len(value) for value in values):
+    if any(is_sequence(value) and len(value) for value in values):
         return Decision("text", "lists of tokens")
     present = [(value, text) for value in values if (text := _spelling(value)) is not None]
     texts = [text for _, text in present]
     numbers = [_number(value) for value, _ in present]
-    found = [number for number in numbers if number is not None and not math.isnan(number)]
+    found = [number for number in numbers if _is_present(number)]
     others = numbers.count(None)
     if not found and not others:
         return None
@@ -63,6 +66,34 @@ def infer(values: Sequence[Any]) -> Decision | None:
         odd = next(text for text, number in zip(texts, numbers, strict=True) if number is None)
         return decision._replace(reason=f"{decision.reason}; not all are numbers: {shown(odd)}")
     return decision
+
+
+def check_times(name: str, sample: Iterable[Any]) -> None:
+    """Refuse a field whose first values are mostly dates written as one number, as 20260301.
+
+    No single value can tell: of the seconds that pass through that range, 1 in 27 is a date too.
+    """
+    numbers = [number for number in map(_number, sample) if _is_present(number)]
+    dates = list(filter(is_date, numbers))
+    if len(dates) > len(numbers) / 2:
+        raise SettingsError(
+            f"The times in {name!r}, such as {dates[0]:.0f}, look like dates, but a number is read "
+            "as a time since 1970. Write them as 2026-03-01 or 2026-03-01T12:00:00. If they are "
+            "seconds after all, add 1000000000 to each."
+        )
+
+
+def is_date(value: Any) -> bool:
+    """Whether it is a date written as one number, with or without the time of day."""
+    number = _number(value) or math.nan
+    digits = f"{number:.0f}" if number.is_integer() else ""
+    if len(digits) not in _DATE_FORMS or not "1900" <= digits[:4] <= "2100":
+        return False
+    try:
+        datetime.strptime(digits, _DATE_FORMS[len(digits)]).replace(tzinfo=UTC)
+    except ValueError:
+        return False
+    return True
 
 
 def _are_plain_numbers(values: Sequence[Any]) -> bool:
@@ -111,6 +142,10 @@ def _words(text: str) -> float:
     """A word of Chinese or Japanese has about one and a half characters."""
     spaced, ideographs = _HAN_OR_KANA.subn(" ", text[:400])
     return sum(bool(_LETTER.search(word)) for word in spaced.split()) + ideographs / 1.5
+
+
+def _is_present(number: float | None) -> TypeGuard[float]:
+    return number is not None and not math.isnan(number)
 
 
 def _spelling(value: Any) -> str | None:

@@ -1,4 +1,4 @@
-"""Answers as JSON. Numbers that came from the input keep their spelling."""
+"""Writes predictions as JSON. Numbers that came from the input keep their spelling."""
 
 import functools
 from collections.abc import Iterable, Iterator, Sequence

@@ -8,6 +8,8 @@ from stream_nb.settings import Settings
 
 
 class LabelRules:
+    """Applies `label_map`, `classes` and fixed `priors` to labels."""
+
     def __init__(self, settings: Settings) -> None:
         self._case_sensitive = settings.case_sensitive
         self._renamed = {self.key(old): new for old, new in settings.label_map.items()}

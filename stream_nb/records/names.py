@@ -6,11 +6,14 @@ from typing import Any
 
 from stream_nb.errors import RecordError
 from stream_nb.records.limits import MAX_DEPTH, MAX_FIELDS, TOO_DEEP, TOO_WIDE
-from stream_nb.records.values import SEQUENCES, Numeral
+from stream_nb.records.values import Numeral, is_sequence
 
 
 class Names:
-    """Known field names. Those in `whole` take an object or a list as their value."""
+    """Matches the keys of records to known field names.
+
+    A name in `whole` takes an object or a list as its value, which is then not flattened.
+    """
 
     def __init__(self, known: Iterable[str] = (), whole: Iterable[str] = ()) -> None:
         self._known: set[str] = set()
@@ -65,7 +68,7 @@ class Names:
                 if isinstance(value, Mapping):
                     self._gather(value.items(), name + ".", depth + 1, flat)
                     continue
-                if isinstance(value, SEQUENCES) and not all(map(_is_token, value)):
+                if is_sequence(value) and not all(map(_is_token, value)):
                     self._gather(enumerate(value), name + ".", depth + 1, flat)
                     continue
             if flat.get(name) is None:

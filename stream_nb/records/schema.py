@@ -1,26 +1,23 @@
-"""A model's fields and their kinds, and the typing of one record by them."""
+"""A model's fields and their kinds, and typing by row: the definition of what a record means."""
 
-import functools
 import math
-import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from stream_nb.errors import RecordError
-from stream_nb.model.model import BINNED, COUNTED, NUMBERS, names_by_group
+from stream_nb.model.model import names_by_group
 from stream_nb.records import values
-from stream_nb.records.dates import check_times
-from stream_nb.records.inference import Decision, infer
+from stream_nb.records.inference import Decision, check_times, infer
 from stream_nb.records.labels import LabelRules
 from stream_nb.records.limits import MAX_FIELDS, TOO_WIDE
 from stream_nb.records.names import Names
-from stream_nb.settings import TEXT_KINDS, Field, Settings
+from stream_nb.records.rules import UNREAD, Rule, rules_for
+from stream_nb.settings import Field, Settings
 
 Record = Mapping[Any, Any]
 
-_ROLES = 3  # after the groups of fields
-_SHORT = 64  # characters; the cells of short categories are remembered
+_UNUSED = 3  # after the groups of features: where the values of other known names go
 
 
 class Typed(NamedTuple):
@@ -35,7 +32,10 @@ class Typed(NamedTuple):
 
 
 class Schema:
-    """Never changes: a new field makes a new schema, so a refused record leaves no trace."""
+    """The settings, and the name and kind of each field. It types one record at a time.
+
+    It never changes: a new field makes a new schema, so a refused record leaves no trace.
+    """
 
     def __init__(
         self,
@@ -51,17 +51,22 @@ class Schema:
         self.groups = names_by_group(self.fields)
         self.labels = LabelRules(settings)
         self.names = self._names()
-        self.to_category = _category_reader(settings.case_sensitive)
+        self.rules = rules_for(settings, self.labels)
+        # The roles that are read into a row's step, which has a place named after each.
+        self.step_roles = {
+            role: name
+            for role, name in settings.roles.items()
+            if role != "label" and self.rules[role] is not UNREAD
+        }
+        self._label_name = settings.roles.get("label")
         self._slots = self._plan()
-        # How far a time may be ahead of the clock: it then fades the model by at most a half.
-        self._lead = min(max(settings.fading.seconds, 300), 86_400)
 
     def settle(self, sample: Iterable[Record], declared: Mapping[str, Field] = {}) -> "Schema":
         """Decide the kinds of the undeclared fields. A file's own declarations beat inference."""
         names, seen = self._names(), defaultdict(list)
         for record in sample:
             try:
-                flat = names.flatten(record)
+                flat = names.flatten(_as_mapping(record))
                 values.spelling("".join(flat))  # refuses a lone surrogate, as `_extended` will
             except RecordError:
                 continue
@@ -69,12 +74,14 @@ class Schema:
             for name, value in flat.items():
                 seen[name].append(value)
         self._check_times(seen)
-        unknown = [name for name in seen if not self.knows(name)][: MAX_FIELDS - len(self.fields)]
-        decisions = {name: infer(seen[name]) for name in unknown if name not in declared}
-        for name in unknown:
-            if name in declared:
-                decisions[name] = Decision(declared[name].kind, "declared in the input")
-        return self._extended({name: decisions[name] for name in unknown})
+        unknown = [name for name in seen if not self.knows(name)]
+        decisions = {
+            name: Decision(declared[name].kind, "declared in the input")
+            if name in declared
+            else infer(seen[name])
+            for name in unknown[: MAX_FIELDS - len(self.fields)]
+        }
+        return self._extended(decisions)
 
     def check_first(self, record: Record) -> None:
         """What `settle` checks of a sample, for a model that gets one record at a time."""
@@ -84,29 +91,43 @@ class Schema:
     def knows(self, name: str) -> bool:
         return name in self._slots
 
-    def latest_time(self) -> float:
-        return time.time() + self._lead
+    def rule_of(self, name: str) -> Rule:
+        """The rule of a field's kind."""
+        return self.rules[self.fields[name].kind]
 
     def read(self, record: Record) -> Typed:
         """Type a record that is only to be scored. Its label, weight and time are not looked at."""
-        (numbers, binned, cells, _), _ = self._convert(record)
+        (numbers, binned, cells, _), _ = self._features(record)
         return Typed(numbers, binned, cells)
 
-    def read_to_learn(self, record: Record, label: Any = ...) -> tuple[Typed, "Schema"]:
+    def read_to_learn(
+        self, record: Record, label: Any = ..., weight: float = 1.0
+    ) -> tuple[Typed, "Schema"]:
         """Type a record, and return with it the schema that has any fields it is the first with.
 
-        The label is the record's own unless one is given.
+        The label is the record's own unless one is given. `weight` multiplies the record's own.
         """
-        (numbers, binned, cells, (own_label, weight, when)), unknown = self._convert(record)
-        accepted = self.labels.read(own_label if label is ... else label)
+        (numbers, binned, cells, _), flat = self._features(record)
+        accepted = self.rules["label"].by_row(flat.get(self._label_name) if label is ... else label)
         if accepted is None and self.settings.id is None:  # with an id, the label may follow
             return Typed(numbers, binned, cells), self
-        weight, when = self._read_weight(weight), self.read_time(when)
-        if unknown and weight:
-            decisions = {name: infer([value]) for name, value in unknown.items()}
+        total, when = weight, math.nan
+        if (name := self.step_roles.get("weight")) is not None:
+            total = values.to_weight(weight * self._read_role("weight", flat.get(name)))
+        if (name := self.step_roles.get("time")) is not None:
+            when = self._read_role("time", flat.get(name))
+        if total and flat is not record:
+            decisions = {name: infer([flat[name]]) for name in flat if name not in self._slots}
             if any(decisions.values()):
-                return self._extended(decisions).read_to_learn(record, label)
-        return Typed(numbers, binned, cells, accepted, weight, when), self
+                return self._extended(decisions).read_to_learn(record, label, weight)
+        return Typed(numbers, binned, cells, accepted, total, when), self
+
+    def read_time(self, value: Any) -> float:
+        """A value of the time field in seconds, even where the model itself has no use for it."""
+        try:
+            return values.to_time(value, self.settings.fading.seconds)
+        except RecordError as error:
+            raise _in_field(self.settings.roles["time"], error) from None
 
     def cure_for(self, field: str | None) -> str | None:
         """What to do if the refusal of a field's value shows that its kind was inferred wrongly."""
@@ -123,57 +144,41 @@ class Schema:
             name = self.settings.roles["time"]
             check_times(name, sample.get(name, ()))
 
-    def _convert(self, record: Record) -> tuple[list[list[Any]], dict[str, Any]]:
-        """The values by group, and the fields that are unknown."""
-        if not isinstance(record, dict | Mapping):
-            if not hasattr(record, "keys"):
-                raise RecordError(f"a record is a mapping of fields, not {values.shown(record)}")
-            record = dict(record)  # a row of pandas or of sqlite3
+    def _features(self, record: Record) -> tuple[list[list[Any]], Record]:
+        """The typed values by group, and the flat record: itself, if all its keys are known."""
+        if type(record) is not dict:
+            record = _as_mapping(record)
         if record.keys() <= self._slots.keys():
             try:
-                return self._fill(record), {}
+                return self._convert(record.items()), record
             except RecordError as error:  # it may have an object where there was a single value
                 if isinstance(record.get(error.field), str):
                     raise
         flat = self.names.flatten(record)
-        unknown = {name: flat.pop(name) for name in list(flat) if name not in self._slots}
-        return self._fill(flat), unknown
+        return self._convert(item for item in flat.items() if item[0] in self._slots), flat
 
-    def _fill(self, flat: Record) -> list[list[Any]]:
+    def _convert(self, items: Iterable[tuple[str, Any]]) -> list[list[Any]]:
         numbers, binned, counted = self.groups
         row: list[list[Any]] = [
             [math.nan] * len(numbers),
             [math.nan] * len(binned),
             [b""] * len(counted),
-            [None] * 4,
+            [None],
         ]
         slots = self._slots
         try:
-            for name, value in flat.items():
+            for name, value in items:
                 group, index, convert = slots[name]
                 row[group][index] = convert(value)
         except RecordError as error:
             raise _in_field(name, error) from None
-        del row[_ROLES][-1]
         return row
 
-    def _read_weight(self, value: Any) -> float:
+    def _read_role(self, role: str, value: Any) -> float:
         try:
-            return 1.0 if value is None else values.to_weight(value)
+            return float(self.rules[role].by_row(value))
         except RecordError as error:
-            raise _in_field(self.settings.roles["weight"], error) from None
-
-    def read_time(self, value: Any) -> float:
-        if value is None:
-            return math.nan
-        try:
-            seconds = values.to_seconds(value)
-        except RecordError as error:
-            raise _in_field(self.settings.roles["time"], error) from None
-        if seconds > self.latest_time():
-            cause = f"{values.shown(value)} is in the future (a time without a zone is UTC)"
-            raise _in_field(self.settings.roles["time"], RecordError(cause))
-        return seconds
+            raise _in_field(self.step_roles[role], error) from None
 
     def _names(self) -> Names:
         roles = self.settings.roles.values()
@@ -185,21 +190,13 @@ class Schema:
         return Names([*self.fields, *roles], [*whole, *roles])
 
     def _plan(self) -> dict[str, tuple[int, int, Callable[[Any], Any]]]:
-        """Where each known name's value goes, and what converts it. Unused values share a place."""
-        settings, roles = self.settings, self.settings.roles
-        slots: dict[str, tuple[int, int, Callable[[Any], Any]]]
-        slots = dict.fromkeys([*self.fields, *roles.values()], (_ROLES, -1, _unchanged))
-        for index, role in enumerate(("label", "weight", "time")):
-            if role in roles and (role != "time" or settings.timed):
-                slots[roles[role]] = _ROLES, index, _unchanged
-        for group in (NUMBERS, BINNED):
-            for index, name in enumerate(self.groups[group]):
-                slots[name] = group, index, values.to_number
-        to_text = functools.partial(values.to_text, case_sensitive=settings.case_sensitive)
-        for index, name in enumerate(self.groups[COUNTED]):
-            is_text = self.fields[name].kind in TEXT_KINDS
-            slots[name] = COUNTED, index, to_text if is_text else self.to_category
-        return slots
+        """For each known name: the group and index that its value goes to, and its converter."""
+        known = [*self.fields, *self.settings.roles.values()]
+        return dict.fromkeys(known, (_UNUSED, 0, UNREAD.by_row)) | {
+            name: (group, index, self.rule_of(name).by_row)
+            for group, names in enumerate(self.groups)
+            for index, name in enumerate(names)
+        }
 
     def _extended(self, decisions: Mapping[str, Decision | None]) -> "Schema":
         made = {name: decision for name, decision in decisions.items() if decision}
@@ -213,21 +210,13 @@ class Schema:
         return Schema(self.settings, fields, reasons, settled=True)
 
 
-def _unchanged(value: Any) -> Any:
-    return value
+def _as_mapping(record: Any) -> Record:
+    if isinstance(record, Mapping):
+        return record
+    if not hasattr(record, "keys"):
+        raise RecordError(f"a record is a mapping of fields, not {values.shown(record)}")
+    return dict(record)  # a row of pandas or of sqlite3
 
 
 def _in_field(name: str, error: RecordError) -> RecordError:
     return RecordError(f"field {name!r}: {error}", name)
-
-
-@functools.cache
-def _category_reader(case_sensitive: bool) -> Callable[[Any], bytes]:
-    remembered = functools.lru_cache(1024)(lambda text: values.to_category(text, case_sensitive))
-
-    def to_category(value: Any) -> bytes:
-        if type(value) is str and len(value) <= _SHORT:
-            return remembered(value)
-        return values.to_category(value, case_sensitive)
-
-    return to_category

@@ -18,10 +18,9 @@ if TYPE_CHECKING:
 
 
 class Table(ABC):
-    """Offers its records in two ways: one at a time, which is exact, and as columns, which is fast.
+    """Untyped records, offered in two ways: one at a time, which is exact, and as columns.
 
-    The columns need not do justice to every row. A row that they do not is marked irregular, and is
-    then read alone.
+    A row that the columns do not show faithfully is marked irregular, and is then typed by row.
     """
 
     size: int
@@ -37,6 +36,10 @@ class Table(ABC):
     def columns(self, numeric: Collection[str]) -> tuple["pl.DataFrame | None", Array]:
         """The columns, best parsed as numbers where `numeric` names them; the irregular rows."""
         return None, np.ones(self.size, np.bool_)
+
+    def matrix(self, names: list[str]) -> Array | None:
+        """The table as a C-ordered float64 matrix, if it has just these columns, all of numbers."""
+        return None
 
     def original(self, row: int) -> bytes:
         """The record as it came, to be kept if it is refused."""
@@ -84,7 +87,7 @@ class Records(Table):
 
 
 class Frame(Table):
-    """Records that are typed columns already."""
+    """Records that are a polars frame already."""
 
     def __init__(self, frame: "pl.DataFrame") -> None:
         self._frame = frame
@@ -100,7 +103,7 @@ class Frame(Table):
 
 
 def unnamed(column: "pl.Series") -> "pl.Series":
-    """Safe to work on: polars would take a name such as `*` for a pattern."""
+    """The column under a fixed name, since polars would take one such as `*` for a pattern."""
     return column.alias("cells")
 
 

@@ -1,9 +1,10 @@
-"""The rules for one value, wherever it comes from. Faster paths defer to these when in doubt."""
+"""Converts one value, from any source, to a number, a weight, a time, a category or a text."""
 
 import math
 import numbers
 import re
 import reprlib
+import time
 import unicodedata
 from collections.abc import Mapping
 from datetime import UTC, date, datetime
@@ -23,7 +24,7 @@ MISSING_NUMBER = frozenset(
     {"", "?", "na", "n/a", "null", "nan", "-nan", "+nan", "\\n", "<na>"}
     | {"#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?"}
 )
-SEQUENCES = (list, tuple, set, frozenset, np.ndarray)
+_SEQUENCES = (list, tuple, set, frozenset, np.ndarray)
 
 _NUMBER = re.compile(
     r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf|infinity)", re.ASCII | re.IGNORECASE
@@ -50,9 +51,17 @@ class Localised(str):
     plain: str
 
 
+_NUMBER_TYPES = (Numeral, numbers.Real, Decimal, np.bool_)
+
+
 def shown(value: object) -> str:
     """A value as messages quote it: short, and with control characters escaped."""
     return reprlib.repr(str(value) if isinstance(value, str) else value)
+
+
+def is_sequence(value: Any) -> bool:
+    """Whether it is a list or the like. An array with no dimensions is a single value."""
+    return isinstance(value, _SEQUENCES) and getattr(value, "ndim", 1) > 0
 
 
 def spelling(value: Any) -> str | None:
@@ -63,7 +72,9 @@ def spelling(value: Any) -> str | None:
         text = value.strip()
     elif isinstance(value, bool | np.bool_):
         text = "true" if value else "false"
-    elif isinstance(value, (Mapping, *SEQUENCES)):
+    elif isinstance(value, np.ndarray) and not value.ndim:
+        return spelling(value.tolist())
+    elif isinstance(value, Mapping) or is_sequence(value):
         if len(value):
             raise RecordError(f"{shown(value)} is not a single value")
         return None
@@ -106,6 +117,23 @@ def to_weight(value: Any) -> float:
     return 1.0 if math.isnan(weight) else weight
 
 
+def to_time(value: Any, half_life: float) -> float:
+    """A record's time, as `to_seconds` gives it. One in the future is refused."""
+    seconds = math.nan if value is None else to_seconds(value)
+    if is_future(seconds, half_life):
+        raise RecordError(f"{shown(value)} is in the future (a time without a zone is UTC)")
+    return seconds
+
+
+def is_future(seconds: Any, half_life: float = 0.0) -> Any:
+    """Whether a time, or each of an array, is too far ahead of the clock to be believed.
+
+    Clocks may differ by five minutes. A longer half-life allows up to a day, since so much then
+    fades the model by at most a half.
+    """
+    return seconds > time.time() + min(max(half_life, 300), 86_400)
+
+
 def to_seconds(value: Any) -> float:
     """Seconds since 1970, from an epoch number or an ISO 8601 time. NaN if it is missing."""
     try:
@@ -139,7 +167,7 @@ def to_text(value: Any, case_sensitive: bool) -> bytes:
     """The cell of a text field, from prose, a list of tokens or a mapping of token counts."""
     if isinstance(value, Mapping):
         counted = [(token, to_weight(count)) for token, count in value.items()]
-    elif isinstance(value, SEQUENCES):
+    elif is_sequence(value):
         counted = [(token, 1.0) for token in value]
     else:
         return fold(spelling(value) or "", case_sensitive).encode()
@@ -150,7 +178,9 @@ def to_text(value: Any, case_sensitive: bool) -> bytes:
 def as_float(value: Any) -> float:
     if type(value) is str and _NUMBER.fullmatch(value):
         return float(value)
-    if isinstance(value, Numeral | numbers.Real | Decimal | np.bool_):
+    if isinstance(value, np.ndarray) and not value.ndim:
+        value = value.tolist()
+    if isinstance(value, _NUMBER_TYPES) and not isinstance(value, np.timedelta64):
         try:
             return float(value)
         except OverflowError:

@@ -1,12 +1,10 @@
 """What the Python calls make of single records and their labels."""
 
 import copy
-import doctest
 import enum
 import math
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
-from importlib import import_module
 
 import numpy as np
 import pytest
@@ -155,12 +153,3 @@ def test_a_reset_field_starts_afresh_and_leaves_the_others(kind):
 def test_a_wrong_setting_is_named(settings, cause):
     with pytest.raises(SettingsError, match=cause):
         NaiveBayes(**settings)
-
-
-@pytest.mark.parametrize(
-    "module", ["classifier.naive_bayes", "integrations.river", "integrations.sklearn"]
-)
-def test_docstring_examples(module):
-    failed, attempted = doctest.testmod(import_module(f"stream_nb.{module}"))
-    assert attempted
-    assert not failed

@@ -1,0 +1,119 @@
+"""Collects single records, so that the compiled loops get many in one call.
+
+A compiled call costs more than learning a record does. So records to learn wait here, already
+typed, until the buffer is full or is flushed. A record to score joins them, and all go through the
+loops in order, in one pass.
+"""
+
+import math
+import struct
+import sys
+from collections.abc import Callable
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from stream_nb.errors import RecordError
+from stream_nb.model.rows import STEP, Rows, Scores
+from stream_nb.native.arrays import NONE
+from stream_nb.records.batch import blank_rows, pack
+from stream_nb.records.limits import MAX_NUMBER
+from stream_nb.records.rules import NUMBER, CategoryCache
+from stream_nb.records.schema import Schema, Typed
+
+_CAPACITY = 256
+_put_step = struct.Struct("iidd").pack_into  # label, slot, weight and time
+_STEP_BYTES = STEP.itemsize
+_FLOATS = (float, np.floating)
+# A float's top byte holds its sign and most of its exponent: enough to show that it is in range.
+_TOP_BYTES = slice(7 if sys.byteorder == "little" else 0, None, 8)
+_MARK_HUGE = bytes(0xFF * (top & 0x7F >= struct.pack(">d", MAX_NUMBER)[0]) for top in range(256))
+
+
+class RowBuffer:
+    """Serves one schema and one number of classes: make a new buffer when either changes.
+
+    `run` is given the rows at each flush, and writes to `scores`.
+    """
+
+    def __init__(self, schema: Schema, classes: int, run: Callable[[Rows, Scores], None]) -> None:
+        numeric, binned, counted = schema.groups
+        self.scores = Scores.empty(1, classes)
+        self._schema, self._run = schema, run
+        self._rows = rows = blank_rows(_CAPACITY, schema)
+        self._prefixes: dict[int, Rows] = {}
+        self._size = 0
+        self._cells: list[bytes] = []
+        self._steps, self._numbers = (array.reshape(-1).view(np.uint8).data for array in rows[:2])
+        width = len(numeric)
+        self._pack = struct.Struct(f"{width}d").pack
+        self._places = [slice(8 * width * row, 8 * width * (row + 1)) for row in range(_CAPACITY)]
+        # The rest is for `add_flat`, which serves models of nothing but numbers and categories.
+        self._caches: list[Any] = [schema.rule_of(name).by_row for name in counted]
+        served = all(schema.rule_of(name) is NUMBER for name in numeric) and not binned
+        served &= all(isinstance(cache, CategoryCache) for cache in self._caches)
+        self._flat_type = dict if served else None
+        self._get_numbers, self._get_categories = _getter(numeric), _getter(counted)
+        self._features = len(numeric) + len(counted)
+        self._scoring_keys = {*schema.fields, *schema.settings.roles.values()}
+        self._learning_keys = self._scoring_keys - set(schema.step_roles.values())
+
+    def add(self, record: Typed, label: int, slot: int, weight: float) -> None:
+        """Learn a record as the class `label`, or score it into the row `slot` of the scores."""
+        size = self._size
+        self._numbers[self._places[size]] = self._pack(*record.numbers)
+        if record.binned:
+            self._rows.binned[size] = record.binned
+        self._cells += record.cells
+        _put_step(self._steps, size * _STEP_BYTES, label, slot, weight, record.time)
+        self._size = size = size + 1
+        if slot != NONE or size == _CAPACITY:
+            self.flush()
+
+    def add_flat(self, record: Any, label: int, slot: int, weight: float) -> bool:
+        """`add` for a dict that has every feature, and whose numbers need no converting.
+
+        Any other record is left for the schema to type: the answer is False. None is refused here.
+        """
+        if type(record) is not self._flat_type:
+            return False
+        try:
+            numbers = self._get_numbers(record)
+            # Anything with a __float__ can be packed, but only real numbers add up to a float.
+            if not isinstance(sum(numbers, 0.0), _FLOATS):
+                return False
+            packed = self._pack(*numbers)
+            if not packed[_TOP_BYTES].translate(_MARK_HUGE).isascii():
+                return False
+            if len(record) != self._features and not record.keys() <= (
+                self._scoring_keys if label == NONE else self._learning_keys
+            ):
+                return False
+            if self._caches:
+                self._cells += [*map(dict.__getitem__, self._caches, self._get_categories(record))]
+        except (KeyError, TypeError, OverflowError, RecordError, struct.error):
+            return False
+        size = self._size
+        self._numbers[self._places[size]] = packed
+        _put_step(self._steps, size * _STEP_BYTES, label, slot, weight, math.nan)
+        self._size = size = size + 1
+        if slot != NONE or size == _CAPACITY:
+            self.flush()
+        return True
+
+    def flush(self) -> None:
+        size = self._size
+        if not size:
+            return
+        rows = self._prefixes.get(size) or self._prefixes.setdefault(size, self._rows.part(0, size))
+        if self._cells:
+            spans, data = pack(self._cells)
+            rows = Rows(*rows[:3], spans.reshape(size, -1, 2), np.frombuffer(data, np.uint8))
+            self._cells = []
+        self._size = 0
+        self._run(rows, self.scores)
+
+
+def _getter(names: list[str]) -> Callable[[Any], Any]:
+    return itemgetter(*names) if len(names) > 1 else lambda record: [record[n] for n in names]
