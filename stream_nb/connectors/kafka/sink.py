@@ -74,7 +74,8 @@ class KafkaSink(Sink):
             reached.positions() if self._options.group else {},
         )
         offsets = _offsets(self._inputs, labels, positions)
-        if reached is not self._posted or offsets != self._offsets or self._sender.has_gathered:
+        moved = reached.batch is not None and reached is not self._posted
+        if moved or offsets != self._offsets or self._sender.has_gathered:
             self._posted, self._offsets = reached, offsets
             files = files_in(labels) | files_in({} if _is_relearned(reached) else positions)
             self._sender.post(offsets, files, assignment_of(reached.batch))
