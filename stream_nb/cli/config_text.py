@@ -11,8 +11,8 @@ from stream_nb.cli.options import Input
 from stream_nb.records.schema import Schema
 
 _SOURCE_OPTIONS = (
-    "format", "no_header", "separator", "decimal", "encoding", "pattern", "sheet", "transpose",
-    "unwrap", "label_from", "schema_registry",
+    "format", "no_header", "separator", "decimal", "encoding", "pattern", "multiline", "sheet",
+    "transpose", "unwrap", "label_from", "schema_registry",
 )  # fmt: skip
 _PLAIN_REGISTRY = re.compile(r"https?://([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?/?")  # no secret fits
 _SUGGESTIONS = {

@@ -16,7 +16,8 @@ def crosscheck(
     sources: Sources = None, *, shape: Shape, tuning: Tuning, given: Input, as_json: AsJson = False
 ) -> None:
     """Feed the same records to river, and compare statistics and posteriors."""
-    from stream_nb.cli import jobs, running
+    from stream_nb.cli import running
+    from stream_nb.cli.run_config import run_config
     from stream_nb.evaluation.crosscheck.comparison import Comparison, DisagreementError
     from stream_nb.pipeline.build import Task, build_pipeline
     from stream_nb.pipeline.learning import new_learner
@@ -24,7 +25,7 @@ def crosscheck(
     learner = new_learner(shape.settings(tuning))
     comparison, config = (
         Comparison(learner),
-        jobs.run_config(sources, given, Writing(), bounded=True),
+        run_config(sources, given, Writing(), bounded=True),
     )
     pipeline = build_pipeline(config, Task(lambda: learner, comparison=comparison))
     try:

@@ -38,7 +38,8 @@ class Group:
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     parameters = inspect.signature(command).parameters.values()
     groups = {p.name: p.annotation for p in parameters if dataclasses.is_dataclass(p.annotation)}
-    flat = [p for p in parameters if p.name not in groups]
+    flat = [p for p in parameters if p.name not in (*groups, "context")]
+    takes_context = any(p.name == "context" for p in parameters)
     flat += [_keyword("config", _CONFIG, None)] if groups else []
     flat += [_keyword("context", typer.Context, inspect.Parameter.empty)]
     for group in groups.values():
@@ -49,7 +50,7 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
         stored = _read(config) if config else {}
         stored = {key: value for key, value in stored.items() if not _overridden(context, key)}
         built = {name: _build(group, given, stored) for name, group in groups.items()}
-        command(**given, **built)
+        command(**given, **built, **({"context": context} if takes_context else {}))
 
     run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
@@ -68,6 +69,8 @@ def _keyword(name: str, annotation: Any, default: Any) -> inspect.Parameter:
 
 
 def _read(path: Path) -> dict[str, Any]:
+    if ":/" in str(path):  # not repeated: a URL may hold a secret
+        raise SettingsError("--config takes a file, and not a URL. Download it first.")
     try:
         data = path.read_bytes()
         wide = data.startswith((b"\xff\xfe", b"\xfe\xff"))  # as PowerShell's `>` writes it

@@ -41,7 +41,8 @@ def learn(
     With --output, every record is predicted first, labelled or not. With --http, queries are
     answered meanwhile.
     """
-    from stream_nb.cli import jobs, running
+    from stream_nb.cli import running
+    from stream_nb.cli.run_config import run_config
     from stream_nb.evaluation.metrics import Metrics
     from stream_nb.pipeline.build import Task, build_pipeline
     from stream_nb.pipeline.learning import open_model
@@ -49,7 +50,7 @@ def learn(
 
     directory, every, settings = ModelDirectory(model), resuming.every(), shape.settings(tuning)
     with serve.listening(web) as listener:
-        config = jobs.run_config(sources, given, writing, learner_name=PurePath(model).name)
+        config = run_config(sources, given, writing, learner_name=PurePath(model).name)
         config = dataclasses.replace(config, again=again)
         with (
             running.stopping_on_signals(config.stop),

@@ -20,14 +20,15 @@ def predict(
 
     Any number of processes with one --group share a topic's partitions.
     """
-    from stream_nb.cli import jobs, running
+    from stream_nb.cli import running
+    from stream_nb.cli.run_config import run_config
     from stream_nb.connectors.kafka.address import is_kafka
     from stream_nb.pipeline.build import Task, build_pipeline
     from stream_nb.pipeline.model_follower import ModelFollower
     from stream_nb.snapshots.directory import ModelDirectory
 
     writing.output = writing.output or "-"
-    config = jobs.run_config(sources, given, writing, learning=False)
+    config = run_config(sources, given, writing, learning=False)
     follower = ModelFollower(ModelDirectory(model), tuning.settings())
     names = [*config.endpoints.sources, *filter(None, config.endpoints.targets)]
     version_of = follower.number_of if any(map(is_kafka, names)) else None

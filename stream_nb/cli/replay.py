@@ -3,8 +3,9 @@
 import logging
 from typing import Annotated
 
-from typer import Option
+from typer import Context, Option
 
+from stream_nb.cli.command_line import command_line
 from stream_nb.cli.options import AsJson, Input, Shape, Sources, Tuning, Writing
 from stream_nb.cli.replay_options import Judging, Trial
 from stream_nb.errors import SettingsError
@@ -25,10 +26,12 @@ def replay(
     given: Input,
     writing: Writing,
     as_json: AsJson = False,
+    context: Context,
 ) -> None:
     """Predict each record, then learn it, and report the score. No model is saved."""
-    from stream_nb.cli import jobs, running
+    from stream_nb.cli import running
     from stream_nb.cli.replay_results import Results
+    from stream_nb.cli.run_config import run_config
     from stream_nb.labels.delay import Delay
     from stream_nb.pipeline.build import build_pipeline
     from stream_nb.pipeline.replay import (
@@ -38,7 +41,7 @@ def replay(
         replay_task,
     )
 
-    config = jobs.run_config(trial.take_specs(sources or []), given, writing, bounded=True)
+    config = run_config(trial.take_specs(sources or []), given, writing, bounded=True)
     if writing.output and trial.compare:
         raise SettingsError(
             "--output takes the predictions of one model, and --compare has several. "
@@ -53,8 +56,8 @@ def replay(
         frozen=trial.frozen,
         with_river=bool(trial.against),
     )
-    results = Results(judging, given, as_json)
-    results.reserve(list(config.endpoints.sources), list(config.endpoints.targets))
+    results = Results(judging, given, as_json, command_line(context))
+    results.reserve(config.endpoints)
     pipeline = build_pipeline(config, replay_task(candidates, delay, trial.shuffle))
     running.run(pipeline, config)
     counts = record_counts(pipeline) | {"interrupted": config.stop.is_set()}

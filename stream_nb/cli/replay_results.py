@@ -2,19 +2,17 @@
 
 import contextlib
 import logging
-import re
-import shlex
 import sys
 from dataclasses import dataclass
 from typing import Any
 
 import typer
-from typer.main import get_current_context  # type: ignore[attr-defined]
 
-from stream_nb.cli import jobs, terminal
+from stream_nb.cli import terminal
 from stream_nb.cli.config_text import config_text
 from stream_nb.cli.options import Input
 from stream_nb.cli.replay_options import Judging
+from stream_nb.connectors.endpoints import Endpoints, check_targets
 from stream_nb.connectors.output import STDOUT, Output
 from stream_nb.errors import SettingsError, StreamNBError
 from stream_nb.evaluation.model_selection import Candidate, ranked
@@ -33,22 +31,6 @@ log = logging.getLogger(__name__)
 
 _CLASSES = 12  # in the terminal
 
-# The options whose values a report may show. Any other, also one added later, is hidden.
-_SAFE_OPTIONS = {
-    "label", "numeric", "categorical", "binned", "text", "bernoulli", "complement", "ignore", "id",
-    "time", "weight", "half_life", "label_map", "classes", "memory", "label_wait", "default_label",
-    "max_waiting", "alpha", "prior_alpha", "priors", "cost", "min_confidence", "delay", "shuffle",
-    "compare", "against", "positive", "window", "rank_by", "min_accuracy", "max_log_loss", "format",
-    "separator", "decimal", "encoding", "pattern", "sheet", "start", "end", "group", "unwrap",
-    "label_from", "output_format", "keep", "top",
-}  # fmt: skip
-# These name a file, a topic or a bucket. It is shown if it has no room for a login or a query.
-_PLACES = {
-    "sources", "model", "labels", "output", "rejected", "config", "kafka_config", "report",
-    "write_config",
-}  # fmt: skip
-_PLAIN_PLACE = re.compile(r"kafka://[\w.,:\[\]-]+/[\w.,-]+/?|(s3://)?[\w ./~*,=+()\[\]-]+")
-
 
 @dataclass
 class Results:
@@ -57,16 +39,17 @@ class Results:
     judging: Judging
     given: Input
     as_json: bool
+    command: str  # for the report
     _stdout_taken: bool = False
 
-    def reserve(self, sources: list[str], other_targets: list[str | None]) -> None:
+    def reserve(self, endpoints: Endpoints) -> None:
         """Check before the replay that each output can be written. No file is emptied yet."""
         own = [target for target in (self.judging.report, self.judging.write_config) if target]
-        targets = [*filter(None, other_targets), *own]
+        targets = [*filter(None, endpoints.targets), *own]
         self._stdout_taken = STDOUT in targets
         if targets.count(STDOUT) + self.as_json > 1:
             raise SettingsError("Two outputs cannot both go to stdout. Name a file for one.")
-        jobs.check_targets(sources + jobs.labels_of(self.given), [*other_targets, *own])
+        check_targets(endpoints.inputs, targets)
         for output in map(Output, own):
             if not self.given.overwrite:
                 output.claim(overwrite=False)
@@ -100,8 +83,7 @@ class Results:
                 f"The classes are {values.shown(winner.learner.classes.names)}."
             )
         if judging.report:
-            command = _command_line(get_current_context())
-            page = report_page(result, informative_fields(winner.learner), command)
+            page = report_page(result, informative_fields(winner.learner), self.command)
             _write(judging.report, page, "the report")
         if judging.write_config:
             _write(judging.write_config, config_text(schema, self.given).encode(), "the config")
@@ -149,21 +131,3 @@ def _write(target: str, content: bytes, what: str) -> None:
         output.cut(0)
         output.write(content)
     log.info("Wrote %s to %s.", what, output.path or "stdout")
-
-
-def _command_line(context: Any) -> str:
-    """The command as it was parsed, with *** for each value that is not known to be safe."""
-    parameters = {parameter.name: parameter for parameter in context.command.params}
-    sources, options = [], []
-    for name, given in context.params.items():
-        if context.get_parameter_source(name).name != "COMMANDLINE":
-            continue
-        flag = parameters[name].opts[0]
-        for value in given if isinstance(given, list | tuple) else [given]:
-            safe = name in _SAFE_OPTIONS or (name in _PLACES and _PLAIN_PLACE.fullmatch(str(value)))
-            word = shlex.quote(str(value)) if safe else "***"
-            if parameters[name].param_type_name == "argument":
-                sources.append(word)
-            else:
-                options += [flag] if isinstance(value, bool) else [flag, word]
-    return " ".join(["stream-nb", context.info_name, *sources, *options])

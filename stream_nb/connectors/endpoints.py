@@ -3,6 +3,7 @@
 import dataclasses
 import glob
 import itertools
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,6 +21,8 @@ from stream_nb.errors import SettingsError
 
 STDIN = "-"
 _FILE = "file"
+# The name is not repeated, because a URL may hold a secret.
+_NO_URL = "A source or an output is a file, `-` or a kafka:// topic. Pipe other URLs through curl."
 
 
 @dataclass(frozen=True)
@@ -99,6 +102,8 @@ def expand(names: Sequence[str]) -> list[str]:
         path = Path(name).expanduser()
         if kind_of(name) != _FILE:
             found.append(name)
+        elif "://" in name:
+            raise SettingsError(_NO_URL)
         elif path.is_dir():
             raise SettingsError(f"{name} is a directory. Name its files, as in '{path / '*.csv'}'.")
         elif path.exists():
@@ -106,7 +111,8 @@ def expand(names: Sequence[str]) -> list[str]:
         else:
             matches = sorted(glob.glob(str(path), recursive=True))  # noqa: PTH207 - any pattern
             if not (files := [match for match in matches if not Path(match).is_dir()]):
-                raise SettingsError(f"There is no file {name}. Check the path.")
+                shown = re.sub(r"^([\w.]+=).+", r"\1…", name)  # a property that lacks its -X
+                raise SettingsError(f"There is no file {shown}. Check the path.")
             found += files
     return joined(found)
 
@@ -115,6 +121,8 @@ def check_targets(inputs: Sequence[str], targets: Sequence[str | None]) -> None:
     """No output may be a file that is read, or that another output writes."""
     paths = {Path(name).resolve() for name in inputs}
     for target in filter(is_file, filter(None, targets)):
+        if "://" in target:
+            raise SettingsError(_NO_URL)
         path = Path(target).expanduser().resolve()
         if path in paths and not path.is_char_device():
             raise SettingsError(f"{path} is named twice. Give each output a file of its own.")

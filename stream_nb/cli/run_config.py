@@ -23,7 +23,10 @@ def run_config(
     learner_name: str | None = None,
 ) -> RunConfig:
     """A `bounded` run stops at a topic's end. One that keeps its model has a `learner_name`."""
-    names, labels = expand(sources or []), labels_of(given) if learning else []
+    names, labels = (
+        expand(sources or []),
+        expand([given.labels]) if given.labels and learning else [],
+    )
     targets = Targets(writing.output, given.rejected)
     kafka = given.for_run([*names, *labels], targets, learning, learner_name)
     named = {name: getattr(given, name) for name in Options._fields if hasattr(given, name)}
@@ -34,10 +37,6 @@ def run_config(
         given.strict,
         until_end=bounded or given.until_end or given.end is not None,
     )
-
-
-def labels_of(given: Input) -> list[str]:
-    return expand([given.labels]) if given.labels else []
 
 
 def _layout(writing: Writing, several_sources: bool, learning: bool) -> Layout | None:
