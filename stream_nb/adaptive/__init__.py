@@ -1,1 +1,1 @@
-"""The adaptive mode: a second scorer that learns how far to trust each piece of evidence."""
+"""The adaptive mode: an online logistic regression on top of the Naive Bayes model."""

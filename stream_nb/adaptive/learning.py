@@ -1,57 +1,87 @@
-"""Learning a record that has just been scored: first from the error, then into the counts."""
+"""Learning a record that has just been scored: a gradient step on its error, then its counts."""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from stream_nb.adaptive import features as known
-from stream_nb.adaptive.features import CueTable
-from stream_nb.adaptive.memory import FIT, NUMBER, RECENT, SIMILARITY, TEXT, Memory, Scratch
-from stream_nb.adaptive.reading import follow, look_up
-from stream_nb.adaptive.scoring import is_sorted, sharing
-from stream_nb.model.rows import FADED
+from stream_nb.adaptive.constants import (
+    ADVANTAGE_DECAY,
+    COEFFICIENT_RATE,
+    GRADIENT_DECAY,
+    LEARNING_RATE,
+    MAX_ADVANTAGE,
+    MAX_IMPORTANCE,
+    MIN_ERROR,
+    MIN_PROBABILITY,
+    NEIGHBOURS,
+    SORTED_PENALTY,
+    TOKEN_RATE,
+    VALUE_RATE,
+    WEIGHT_WINDOW,
+)
+from stream_nb.adaptive.features import (
+    REPEAT,
+    FeatureTable,
+    add_feature,
+    drop_marked,
+    look_up,
+    update_scaling,
+)
+from stream_nb.adaptive.scoring import field_scale, labels_are_sorted
+from stream_nb.adaptive.state import NEIGHBOUR, NUMBER, NUMERIC, TEXT, Scratch, State
+from stream_nb.model.posterior import apply_bayes
+from stream_nb.model.prior import count_class, fill_prior
+from stream_nb.model.sparse_table import fade_counts
 from stream_nb.native.arrays import NONE, Array
 from stream_nb.native.decorators import inlined
-
-_RATE, _TRUST_RATE, _VALUE_RATE, _TOKEN_RATE = 0.3, 0.1, 0.15, 0.6
-_RETAINED = np.float32(0.9998)  # of the squared gradients at each step: no rate falls to zero
-_SLIGHT = 0.125  # an error in a probability
-_MAX_IMPORTANCE = 100.0  # times the typical record's weight
-_TYPICAL_OVER = 10_000  # records
-_MAX_LEAD, _MISTAKE, _SORTED_COST = 50.0, 2.0, 0.1  # nats
-_LEAD_KEPT = 0.9995  # from one record to the next
-_LEAST_PROBABILITY = 1e-15
+from stream_nb.native.hash_table import mix
 
 
 @inlined
 def learn(
-    memory: Memory, table: CueTable, scratch: Scratch, cues: int, room: int, step: Any
+    state: State, table: FeatureTable, scratch: Scratch, class_weights: Array, room: int, step: Any
 ) -> None:
-    """Of the record's `cues`, at most `room` are added to the table."""
-    stream = memory.stream[0]
+    """Learn the record in `scratch`. At most `room` of its features are added to the table."""
+    stream = state.stream[0]
     stream.records += 1
-    stream.typical += (step.weight - stream.typical) / min(stream.records, _TYPICAL_OVER)
+    stream.mean_weight += (step.weight - stream.mean_weight) / min(stream.records, WEIGHT_WINDOW)
     stream.repeats = stream.repeats + 1 if step.label == stream.label else 0
     stream.label = step.label
-    if step.rescale != 1.0:
-        _fade(memory, table, step.rescale)
-        look_up(table, scratch.cues[:cues])
     if step.label < step.classes:
-        scores = scratch.scores[: step.classes]
-        importance = step.weight / max(stream.typical, step.weight / _MAX_IMPORTANCE)
-        lead = stream.lead
-        _judge(memory, scores, step.label, importance)
-        if not is_sorted(memory):  # which would teach the weights only which class came last
-            _correct(memory, table, scratch, scores)
-        elif not _is_all_text(memory.fields):
-            # Untrained, it beats the plain model only on text. Other wins come from the order.
-            stream.lead = min(stream.lead, max(lead - _SORTED_COST, 0.0))
-    _count(memory, table, scratch, table.head[0].size + room, step)
+        _learn_from_error(state, table, scratch, class_weights, step)
+    if step.rescale != 1.0:
+        fade_counts(table.vocabulary, table.cells["count"], state.cells["count"], step.rescale)
+        drop_marked(table)
+        look_up(state.fields, table, scratch)  # the rows have moved
+    _count(state, table, scratch, table.vocabulary.head[0].size + room, step)
+    count_class(class_weights, step)
 
 
 @inlined
-def _is_all_text(fields: Array) -> bool:
+def _learn_from_error(
+    state: State, table: FeatureTable, scratch: Scratch, class_weights: Array, step: Any
+) -> None:
+    """Compare its loss with the plain model's, and train the weights."""
+    stream, scores = state.stream[0], scratch.scores[: step.classes]
+    importance = step.weight / max(stream.mean_weight, step.weight / MAX_IMPORTANCE)
+    plain_loss = _log_loss(scores["plain"], class_weights, step.label, scores["error"])
+    loss = _log_loss(scores["total"], class_weights, step.label, scores["error"])
+    advantage = ADVANTAGE_DECAY * (stream.advantage + importance * (plain_loss - loss))
+    if not labels_are_sorted(state):  # which would teach the weights only which class came last
+        scores[step.label].error -= 1
+        for score in scores:
+            score.error *= importance
+        _gradient_step(state, table, scratch, scores)
+    elif not _has_only_text(state.fields):
+        # A number's centre and spread, and the recent records, give the current class away. Wins
+        # that come from the order must not count.
+        advantage = min(advantage, max(stream.advantage - SORTED_PENALTY, 0.0))
+    stream.advantage = min(max(advantage, -MAX_ADVANTAGE), MAX_ADVANTAGE)
+
+
+@inlined
+def _has_only_text(fields: Array) -> bool:
     texts = 0
     for field in fields:
         texts += field.kind == TEXT
@@ -59,116 +89,77 @@ def _is_all_text(fields: Array) -> bool:
 
 
 @inlined
-def _judge(memory: Memory, scores: Array, label: int, importance: float) -> None:
-    """Work out each class's error, and whether the plain model did better."""
-    stream = memory.stream[0]
-    for side in range(2):
-        for score in scores:
-            score.error = score.total if side else score.plain
-        _to_posterior(scores, memory.classes)
-        loss = importance * _loss(scores, label)
-        stream.lead += -loss if side else loss
-    stream.lead = min(max(_LEAD_KEPT * stream.lead, -_MAX_LEAD), _MAX_LEAD)
-    scores[label].error -= 1
-    for score in scores:
-        score.error *= importance
+def _log_loss(likelihoods: Array, class_weights: Array, label: int, posterior: Array) -> float:
+    """Also fills `posterior`. The settings for the prior apply to answers only, so not here."""
+    fill_prior(posterior, class_weights, class_weights[:0], len(posterior), 0.0)
+    apply_bayes(posterior, likelihoods)
+    return -math.log(max(posterior[label], MIN_PROBABILITY))
 
 
 @inlined
-def _loss(scores: Array, label: int) -> float:
-    """The log loss, and a penalty if another class is likelier."""
-    probability, wrong = scores[label].error, False
+def _gradient_step(state: State, table: FeatureTable, scratch: Scratch, scores: Array) -> None:
+    """One AdaGrad step on the log loss, for every weight that took part in the scores."""
+    scale, neighbour, numeric = field_scale(state), 0.0, 0.0
     for score in scores:
-        wrong |= score.error > probability
-    return _MISTAKE * wrong - math.log(max(probability, _LEAST_PROBABILITY))
-
-
-@inlined
-def _to_posterior(scores: Array, classes: Array) -> None:
-    """From log-likelihoods to probabilities, in the scores' `error`."""
-    best, total = -math.inf, 0.0
-    for score in scores:
-        best = max(best, score.error)
-    for c in range(len(scores)):
-        likelihood = math.exp(scores[c].error - best) if best > -math.inf else 1.0
-        scores[c].error = (classes[c].count + 1e-300) * likelihood
-        total += scores[c].error
-    for score in scores:
-        score.error /= total
-
-
-@inlined
-def _correct(memory: Memory, table: CueTable, scratch: Scratch, scores: Array) -> None:
-    """One AdaGrad step on the log loss, for every weight that had a say."""
-    share, similar, fit = sharing(memory), 0.0, 0.0
-    for score in scores:
-        similar += score.error * score.similar
-        fit += score.error * score.fit
-    _descend(memory.trusts[SIMILARITY], similar, _RATE)
-    _descend(memory.trusts[FIT], fit, _TRUST_RATE)
-    for f in range(len(memory.fields)):
-        if scratch.readings[f].first < scratch.readings[f].last:
-            slope = 0.0
+        neighbour += score.error * score.neighbour
+        numeric += score.error * score.numeric
+    _adagrad(state.coefficients[NEIGHBOUR], neighbour, LEARNING_RATE)
+    _adagrad(state.coefficients[NUMERIC], numeric, COEFFICIENT_RATE)
+    for f in range(len(state.fields)):
+        if scratch.values[f].first < scratch.values[f].last:
+            gradient = 0.0
             for c in range(len(scores)):
-                slope += scores[c].error * scratch.counted[f, c]
-            _descend(memory.fields[f], slope, _TRUST_RATE * share)
+                gradient += scores[c].error * scratch.count_scores[f, c]
+            _adagrad(state.fields[f], gradient, COEFFICIENT_RATE * scale)
     for c in range(len(scores)):
-        # To save time, a slighter error is rounded at random to that, or to none.
-        error, draw = scores[c].error, known.mix(memory.stream[0].records << 16, c) & 0xFFFF
-        if abs(error) > _SLIGHT * (draw + 0.5) / 0x10000:
-            scores[c].error = math.copysign(max(abs(error), _SLIGHT), error)
-            _correct_class(memory, table, scratch, c, share)
+        error, draw = scores[c].error, mix(state.stream[0].records << 16, c) & 0xFFFF
+        if abs(error) > MIN_ERROR * (draw + 0.5) / 0x10000:
+            scores[c].error = math.copysign(max(abs(error), MIN_ERROR), error)
+            _step_class(state, table, scratch, c, scale)
 
 
 @inlined
-def _correct_class(memory: Memory, table: CueTable, scratch: Scratch, c: int, share: float) -> None:
+def _step_class(state: State, table: FeatureTable, scratch: Scratch, c: int, scale: float) -> None:
+    """The step of one class's bias, slopes and feature weights."""
     error = scratch.scores[c].error
-    _descend(memory.classes[c], error, _RATE * share)
-    for f in range(len(memory.fields)):
-        reading = scratch.readings[f]
-        if reading.offset:
-            _descend(memory.cells[f, c], error * reading.offset, _RATE * share)
-        rate = share * (_TOKEN_RATE if memory.fields[f].kind == TEXT else _VALUE_RATE)
-        slope = error * reading.scale
-        for cue in scratch.cues[reading.first : reading.last]:
-            if cue.row >= 0:
-                _descend(table.cells[cue.row, c], slope, rate)
+    _adagrad(state.classes[c], error, LEARNING_RATE * scale)
+    for f in range(len(state.fields)):
+        value = scratch.values[f]
+        if value.z:
+            _adagrad(state.cells[f, c], error * value.z, LEARNING_RATE * scale)
+        rate = scale * (TOKEN_RATE if state.fields[f].kind == TEXT else VALUE_RATE)
+        gradient = error * value.scale
+        for feature in scratch.features[value.first : value.last]:
+            if feature.row >= 0:
+                _adagrad(table.cells[np.uint64(feature.row), np.uint64(c)], gradient, rate)
 
 
 @inlined
-def _descend(learned: Any, slope: float, rate: float) -> None:
-    gradient = np.float32(slope)
-    learned.squares = squares = _RETAINED * learned.squares + gradient * gradient
-    learned.weight -= np.float32(rate) * gradient / np.sqrt(np.float32(1) + squares)
+def _adagrad(parameter: Any, gradient: float, rate: float) -> None:
+    single = np.float32(gradient)
+    parameter.squares = squares = np.float32(GRADIENT_DECAY) * parameter.squares + single * single
+    parameter.weight -= np.float32(rate) * single / np.sqrt(np.float32(1) + squares)
 
 
 @inlined
-def _count(memory: Memory, table: CueTable, scratch: Scratch, full: int, step: Any) -> None:
-    own = memory.classes[step.label]
-    for f in range(len(memory.fields)):
-        field, reading = memory.fields[f], scratch.readings[f]
-        memory.recent[step.label, f, own.records % RECENT] = reading.code
-        if reading.first == reading.last:
+def _count(state: State, table: FeatureTable, scratch: Scratch, max_size: int, step: Any) -> None:
+    """Add the record to its class's counts and recent records."""
+    features, position = scratch.features, state.classes[step.label].records % NEIGHBOURS
+    for f in range(len(state.fields)):
+        field, value, distinct = state.fields[f], scratch.values[f], 0
+        state.recent[step.label, f, position] = value.code
+        if value.first == value.last:
             continue
-        memory.stream[0].fields += not field.seen
+        state.stream[0].fields += not field.seen
+        field.seen += 1
         if field.kind == NUMBER:
-            follow(field, reading.number)
-        else:
-            field.seen += 1
-        for cue in scratch.cues[reading.first : reading.last]:
-            if cue.row == NONE and table.head[0].size < full:
-                cue.row = known.add(table, cue.key, field.salt)
-            if cue.row >= 0:
-                table.cells[cue.row, step.label].count += step.gain
-        memory.cells[f, step.label].count += step.gain * (reading.last - reading.first)
-    own.records += 1
-    own.count += step.gain
-
-
-@inlined
-def _fade(memory: Memory, table: CueTable, factor: float) -> None:
-    known.fade(table, factor, FADED)
-    for c in range(len(memory.classes)):
-        memory.classes[c].count *= factor
-        for f in range(len(memory.fields)):
-            memory.cells[f, c].count *= factor
+            update_scaling(field, value.number)
+        for i in range(value.first, value.last):
+            feature = features[np.uint64(i)]
+            if feature.row == NONE and table.vocabulary.head[0].size < max_size:
+                add_feature(table, features, i, field.salt)
+            if feature.row >= 0:
+                table.cells[np.uint64(feature.row), np.uint64(step.label)].count += step.gain
+            distinct += feature.row != REPEAT
+        state.cells[f, step.label].count += step.gain * distinct
+    state.classes[step.label].records += 1

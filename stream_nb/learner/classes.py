@@ -22,13 +22,15 @@ _STRAY_PUNCTUATION = re.compile(r"""^['"`]+|[.,;:!'"`]+$|(?<=[^\W\d_])[-_ .]+(?=
 
 
 class Classes:
+    """The labels that a model knows. A class's number is its position among them."""
+
     def __init__(self, rules: LabelRules, labels: Iterable[Any] = ()) -> None:
         self._key = rules.key
         self.labels: list[Any] = []
         self.names: list[str] = []  # the labels as text
         self._by_label: dict[Any, int] = {}
         self._by_key: dict[str, int] = {}
-        self._by_letters: dict[str, int] = {}
+        self._by_bare_key: dict[str, int] = {}  # keys without stray punctuation
         for label in labels:
             self._append(label)
 
@@ -36,6 +38,7 @@ class Classes:
         return len(self.labels)
 
     def find(self, label: Any) -> int:
+        """The class of a label in any spelling, or NONE."""
         found = self._by_label.get(label)
         return self._by_key.get(self._key(label), NONE) if found is None else found
 
@@ -43,18 +46,31 @@ class Classes:
         """Add those that are new, in order. If they are too many, none is added."""
         for label in self.check_room(labels):
             if label not in self._by_label:  # True and 1 are one key of a dict of probabilities
-                self._point_out_twin(label)
+                self._warn_if_near_duplicate(label)
                 self._append(label)
+
+    def truncate(self, size: int) -> None:
+        """Forget all but the first `size` classes."""
+        del self.labels[size:], self.names[size:]
+        self._by_label, self._by_key, self._by_bare_key = (
+            {name: c for name, c in index.items() if c < size}
+            for index in (self._by_label, self._by_key, self._by_bare_key)
+        )
 
     def has_room(self, new: int) -> bool:
         return len(self) + new <= MAX_CLASSES
 
-    def check_room(self, labels: Iterable[Any]) -> list[Any]:
-        """Those that are new, if there is room for them all."""
+    def unknown(self, labels: Iterable[Any]) -> dict[str, Any]:
+        """The first spelling of each label that is not a class yet, by its key and in order."""
         new: dict[str, Any] = {}
         for label in labels:
             if self.find(label) == NONE:
                 new.setdefault(self._key(label), label)
+        return new
+
+    def check_room(self, labels: Iterable[Any]) -> list[Any]:
+        """Those that are new, if they keep the model within `MAX_CLASSES`."""
+        new = self.unknown(labels)
         if not self.has_room(len(new)):
             raise StreamNBError(
                 f"There are more than {MAX_CLASSES:,} classes, such as "
@@ -64,6 +80,7 @@ class Classes:
         return list(new.values())
 
     def decisions(self, settings: Settings) -> Decisions:
+        """The fixed priors and the costs of these classes, as arrays."""
         return Decisions(self._priors(settings), self._costs(settings))
 
     def stored(self) -> list[Any]:
@@ -77,14 +94,14 @@ class Classes:
     def _append(self, label: Any) -> None:
         index, key = len(self), self._key(label)
         self._by_label[label] = self._by_key[key] = index
-        self._by_letters.setdefault(_STRAY_PUNCTUATION.sub("", key), index)
+        self._by_bare_key.setdefault(_STRAY_PUNCTUATION.sub("", key), index)
         self.labels.append(label)
         self.names.append(values.spelling(label) or "")
 
-    def _point_out_twin(self, label: Any) -> None:
-        twin = self._by_letters.get(_STRAY_PUNCTUATION.sub("", self._key(label)))
-        if twin is not None:
-            new, old = values.spelling(label), self.names[twin]
+    def _warn_if_near_duplicate(self, label: Any) -> None:
+        similar = self._by_bare_key.get(_STRAY_PUNCTUATION.sub("", self._key(label)))
+        if similar is not None:
+            new, old = values.spelling(label), self.names[similar]
             log.warning(
                 "The new class %r differs from %r only by punctuation. "
                 "If they are the same, learn with --label-map %r.",
@@ -106,7 +123,8 @@ class Classes:
     def _costs(self, settings: Settings) -> Any:
         if not settings.costs:
             return np.zeros((0, 0))
-        costs = 1 - np.eye(len(self))
+        costs = np.ones((len(self), len(self)))
+        np.fill_diagonal(costs, 0.0)
         for actual, row in settings.costs.items():
             for predicted, cost in row.items():
                 if NONE not in (cell := (self.find(actual), self.find(predicted))):

@@ -1,14 +1,17 @@
-"""A model together with the names of its fields and classes. Batches in, outcomes out."""
+"""The learner: a model with the names of its fields and classes. It learns typed batches."""
 
+import bisect
 import copy
 import logging
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
-from stream_nb.errors import RecordError
+from stream_nb.adaptive.model import AdaptiveModel
+from stream_nb.errors import RecordError, StreamNBError
 from stream_nb.learner.classes import Classes
 from stream_nb.model.model import COUNTED, Model
 from stream_nb.model.rows import Rows, Scores
@@ -41,13 +44,18 @@ class Predictions(NamedTuple):
 
 
 class Learner:
+    """A `Model`, which knows fields and classes only by number, with its `Schema` and `Classes`.
+
+    It adds the fields and classes that records bring, as long as they fit the limits.
+    """
+
     def __init__(self, schema: Schema, labels: list[Any] | None = None) -> None:
         self.schema = schema
         self.classes = Classes(schema.labels, labels or ())
-        self.model = Model(schema.settings)
+        self.model = (AdaptiveModel if schema.settings.adaptive else Model)(schema.settings)
         self._advised: set[str] = set()
         self._unreviewed = 0
-        self.configure(schema)
+        self._resize(schema)  # unchecked, so that a stored model opens whatever its size
 
     @property
     def settings(self) -> Settings:
@@ -57,18 +65,61 @@ class Learner:
     def records(self) -> int:
         return self.model.prior.records
 
-    def configure(self, schema: Schema) -> None:
-        """Take up a schema that extends the current one, and any new classes."""
-        decisions = self.classes.decisions(schema.settings)
-        self.model.configure(schema.fields, len(self.classes), schema.settings, decisions)
-        self.schema = schema
+    def check_room(self, *batches: TypedRows) -> None:
+        """Raise if these batches' new fields and classes would pass a limit. Nothing changes."""
+        labels = [label for batch in batches for label in self.new_labels(batch)]
+        if batches:
+            self.check_growth(batches[-1].schema, labels)
+
+    def check_growth(self, schema: Schema, labels: Iterable[Any] = ()) -> list[Any]:
+        """Raise if this schema and these labels would pass a limit. Returns the new labels."""
+        new = self.classes.check_room(labels)
+        classes = len(self.classes) + len(new)
+        grows = classes > len(self.model.prior.weights) or schema is not self.schema
+        if grows and not self._within_budget(schema, classes):
+            needed = 2 * self.model.budget(schema.fields, schema.settings).dense(classes)
+            raise StreamNBError(
+                f"{_size_in_words(schema, classes)} need a memory budget of "
+                f"{math.ceil(needed / 1e6):,} MB, and it is {schema.settings.budget / 1e6:g} MB. "
+                "Raise it (--memory), or ignore some fields. If there should be fewer classes, "
+                "check that the label is not an identifier or a measurement."
+            )
+        return new
+
+    def labels_without_room(self, labels: Iterable[Any], schema: Schema) -> set[Any]:
+        """The labels that would pass a limit, if all were learned in order under `schema`."""
+        given = [label for label in labels if label is not None]
+        new, known = list(self.classes.unknown(given)), len(self.classes)
+
+        def is_too_many(more: int) -> bool:
+            return not (self.classes.has_room(more) and self._within_budget(schema, known + more))
+
+        beyond = set(new[bisect.bisect(range(1, len(new) + 1), False, key=is_too_many) :])
+        return {label for label in given if beyond and schema.labels.key(label) in beyond}
+
+    def configure(self, schema: Schema, labels: Iterable[Any] = ()) -> None:
+        """Take up a schema that extends the current one, and any new classes: all, or nothing."""
+        classes = len(self.model.prior.weights)
+        try:
+            self.classes.add(self.check_growth(schema, labels))
+            self._resize(schema)
+        except BaseException as error:  # Ctrl-C too: the loops trust the arrays to match
+            wanted = _size_in_words(schema, len(self.classes))
+            if len(self.classes) > classes or schema is not self.schema:
+                self.classes.truncate(classes)
+                self._resize(self.schema)
+            if isinstance(error, MemoryError):
+                raise StreamNBError(
+                    f"{wanted} do not fit in this machine's memory. Give the process more, or "
+                    "use fewer fields or classes."
+                ) from None
+            raise
 
     def admit(self, batch: TypedRows) -> Array:
-        """Add a batch's new fields and classes. Returns each row's class, or NONE."""
-        before = len(self.classes)
-        self.classes.add(self.new_labels(batch))
-        if batch.schema is not self.schema or len(self.classes) > before:
-            self.configure(batch.schema)
+        """Add a batch's new fields and classes, or raise. Returns each row's class, or NONE."""
+        labels = self.new_labels(batch)
+        if labels or batch.schema is not self.schema:
+            self.configure(batch.schema, labels)
         return self._classes_of(batch.labels).take(batch.rows.steps["label"])
 
     def new_labels(self, batch: TypedRows) -> list[Any]:
@@ -84,7 +135,7 @@ class Learner:
 
     def learn(self, batch: TypedRows) -> None:
         """Learn a batch without scoring it."""
-        self.run(self._instructed(batch, self.admit(batch)), Scores.empty(0, len(self.classes)))
+        self.run(self._rows_to_run(batch, self.admit(batch)), Scores.empty(0, len(self.classes)))
 
     def score_and_learn(
         self,
@@ -99,7 +150,7 @@ class Learner:
         `before` is told the start and stop of the rows that are next.
         """
         truth, labelled = self.admit(batch), batch.rows.steps["label"] != NONE
-        rows, classes = self._instructed(batch, truth), len(self.classes)
+        rows, classes = self._rows_to_run(batch, truth), len(self.classes)
         cells_per_row = max(classes, 1) * (len(self.schema.fields) + 1 if with_evidence else 1)
         stride = min(max(_MAX_SCORES // cells_per_row, 1), at_most or _MAX_SCORES)
         for start in range(0, len(truth), stride):
@@ -118,6 +169,7 @@ class Learner:
             )
 
     def run(self, rows: Rows, scores: Scores, evidence: dict[str, Array] | None = None) -> None:
+        """Run the model over rows whose fields and classes have been admitted."""
         self.model.run(rows, scores, evidence)
         self._unreviewed += len(rows.steps)
         if self._unreviewed >= _REVIEW_EVERY:
@@ -139,13 +191,13 @@ class Learner:
         }
 
     def state_with_labels(self, *, copied: bool) -> dict[str, Any]:
-        """Labels of any type stay as they are. If `copied`, it outlasts further learning."""
+        """The state, with labels of any type as they are. If `copied`, it outlasts learning."""
         state = copy.deepcopy(self.state()) if copied else self.state()
         return state | {"classes": list(self.classes.labels)}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Learner":
-        """Takes over the arrays of `state`."""
+        """The learner that `state` describes. It takes over the arrays."""
         fields = {name: Field(kind) for name, kind, _ in state["fields"]}
         reasons = {name: reason for name, _, reason in state["fields"] if reason}
         schema = Schema(Settings.parse(state["settings"]), fields, reasons, state["settled"])
@@ -154,13 +206,27 @@ class Learner:
         learner._advised = set(state["advised"])
         return learner
 
+    def _within_budget(self, schema: Schema, classes: int) -> bool:
+        """A model that is over its budget already may stay so, but may not grow."""
+        budget = self.model.budget(schema.fields, schema.settings)
+        if budget.dense(classes) <= budget.dense_limit:
+            return True
+        present = self.model.budget(self.schema.fields, self.settings)
+        return bool(budget.dense(classes) <= present.dense(len(self.model.prior.weights)))
+
+    def _resize(self, schema: Schema) -> None:
+        decisions = self.classes.decisions(schema.settings)
+        self.model.configure(schema.fields, len(self.classes), schema.settings, decisions)
+        self.schema = schema
+
     def _classes_of(self, labels: list[Any]) -> Array:
         """The class of each label, and a last NONE for the rows that have none."""
         found = [NONE if label is None else self.classes.find(label) for label in labels]
         return np.array([*found, NONE], np.int32)
 
     @staticmethod
-    def _instructed(batch: TypedRows, classes: Array) -> Rows:
+    def _rows_to_run(batch: TypedRows, classes: Array) -> Rows:
+        """The batch's rows, with a copy of its steps whose labels are class numbers."""
         steps = batch.rows.steps.view(np.uint8).copy().view(batch.rows.steps.dtype)
         steps["label"] = np.where(steps["weight"] > 0, classes, NONE)
         return batch.rows._replace(steps=steps)
@@ -180,6 +246,11 @@ class Learner:
                         "Field %r has %s distinct values in %s records, so it says little. %s",
                         *(name, f"{distinct:,}", f"{self.records:,}", self.schema.cure_for(name)),
                     )
+
+
+def _size_in_words(schema: Schema, classes: int) -> str:
+    costs = ", with their costs," if schema.settings.costs else ""
+    return f"{sum(map(len, schema.groups)):,} fields and {classes:,} classes{costs}"
 
 
 def advised(error: RecordError, schema: Schema, where: str = "") -> RecordError:

@@ -1,4 +1,4 @@
-"""One model from several, as if it had seen all their records."""
+"""Merging learners: one model from several, as if it had seen all their records."""
 
 from collections.abc import Mapping
 
@@ -20,8 +20,7 @@ def merged(first: Learner, *others: Learner) -> Learner:
         theirs = list(other.schema.fields)
         names = dict(zip(theirs, result.schema.names.match(theirs), strict=True))
         schema = _joint_schema(result.schema, other.schema, names)
-        result.classes.add(other.classes.labels)
-        result.configure(schema)
+        result.configure(schema, other.classes.labels)
         classes = np.array([result.classes.find(c) for c in other.classes.labels], np.int64)
         result.model.merge(other.model, classes, names)
     return result

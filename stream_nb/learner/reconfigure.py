@@ -1,4 +1,4 @@
-"""New settings for a model that exists. Those that shape the statistics cannot change."""
+"""Changing the settings of an existing model. Those that shape the statistics cannot change."""
 
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -45,13 +45,15 @@ def change_settings(
     new_time = settings.timed and (not old.settings.timed or settings.time != old.settings.time)
     settled = old.settled and not forgotten and not (learning and new_time)
     schema = Schema(settings, kept, reasons, settled)
-    learner.classes.decisions(settings)  # refuses before anything has changed
+    learner.check_growth(schema)  # these two refuse before anything has changed
+    learner.classes.decisions(settings)
     for name in forgotten:
         learner.model.remove(name)
     learner.configure(schema)
 
 
 def describe(field: Field) -> str:
+    """A field's kind and edges, for an error message."""
     edges = ", ".join(f"{edge:g}" for edge in field.edges)
     return f"{field.kind} with edges {edges}" if edges else field.kind
 

@@ -12,18 +12,22 @@ from stream_nb.model.count_table import (
     COMPLEMENT,
     CountTable,
     add_term,
-    bytes_used,
     fade,
 )
 from stream_nb.model.multinomial import category, multinomial, sum_over_classes
 from stream_nb.model.smoothing import multiply
+from stream_nb.model.sparse_table import (
+    DONE,
+    NEEDS_ROOM,
+    NEEDS_SCRATCH,
+    OVER_BUDGET,
+    LoopResult,
+    bytes_used,
+)
 from stream_nb.model.terms import split_category, split_text
 from stream_nb.native import hash_table as words
 from stream_nb.native.arrays import NONE, Array
 from stream_nb.native.decorators import inlined, kernel
-
-# Why the loop returned. It cannot allocate, so it asks its caller for room and is started again.
-DONE, NEEDS_SCRATCH, NEEDS_ROOM, OVER_BUDGET = range(4)
 
 _FITS_CACHE = 2000  # terms
 _BLOCK = 128  # terms are split ahead, so that the waits for their memory overlap
@@ -34,15 +38,15 @@ def run(
     table: CountTable,
     terms: Array,
     roles: Array,
-    budget: int,
+    budgets: Array,
     start: int,
     steps: Array,
     cells: Array,
     data: Array,
     likelihoods: Array,
     evidence: Array,
-) -> tuple[int, int, int, int]:
-    """Returns why it stopped, the next row to do, and how many terms and classes need room."""
+) -> LoopResult:
+    """Score and learn the rows from `start` on. `budgets` has one for each number of classes."""
     split = first = ready = 0  # `terms[first:ready]` are those of the rows from this one to `split`
     for row in range(start, len(steps)):
         step = steps[row]
@@ -52,7 +56,7 @@ def run(
         if row >= split:
             first, (split, ready) = 0, _split_block(table, steps, cells, row, data, roles, terms)
             if split == row:
-                return NEEDS_SCRATCH, row, _size(cells[row]) + _BLOCK, classes
+                return NEEDS_SCRATCH, row, record_bytes(cells[row]) + _BLOCK, classes
         first, unknown, unknown_bytes = _look_up(table, row, data, terms[:ready], first, step)
         if step.label == NONE:
             unknown = unknown_bytes = 0
@@ -64,7 +68,7 @@ def run(
             _score(table, cells[row], terms, step, likelihoods, evidence)
         if step.label != NONE:
             _learn(table, cells[row], data, terms, step)
-            if bytes_used(table, classes) > budget:
+            if bytes_used(table.vocabulary, table.counts, classes) > budgets[classes]:
                 return OVER_BUDGET, row + 1, 0, classes
     return DONE, len(steps), 0, 0
 
@@ -75,7 +79,7 @@ def _split_block(
 ) -> tuple[int, int]:
     """Fill `terms` from the next few rows. Returns the row after them, and the number of terms."""
     n, fields = 0, len(table.fields)
-    while row < len(steps) and n < _BLOCK and n + _size(cells[row]) <= len(terms):
+    while row < len(steps) and n < _BLOCK and n + record_bytes(cells[row]) <= len(terms):
         wanted = steps[row].slot != NONE or steps[row].label != NONE
         for field in range(fields if wanted else 0):
             first, start, stop = n, cells[row, field, 0], cells[row, field, 1]
@@ -94,7 +98,7 @@ def _split_block(
 
 
 @inlined
-def _size(cells: Array) -> int:
+def record_bytes(cells: Array) -> int:
     """A record's bytes, and so the most terms that it can have."""
     size = 0
     for field in range(len(cells)):

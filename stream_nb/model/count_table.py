@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_nb.model.rows import FADED
+from stream_nb.model.sparse_table import drop_marked_rows, fade_counts
 from stream_nb.native import hash_table as words
 from stream_nb.native.arrays import NONE, Array
 from stream_nb.native.decorators import inlined, kernel
-from stream_nb.native.hash_table import ENTRY_BYTES, Vocabulary
+from stream_nb.native.hash_table import Vocabulary
 
 CATEGORICAL, MULTINOMIAL, BERNOULLI, COMPLEMENT = range(4)
 
@@ -31,6 +31,8 @@ ABSENT = np.dtype([("fresh", "i8"), ("terms", "i8"), ("certain", "i8"), ("logari
 
 
 class CountTable(NamedTuple):
+    """The weight of each term in each class, with the totals of each field."""
+
     vocabulary: Vocabulary  # a term's owner is its field
     fields: Array
     counts: Array  # (term, class), with spare rows and columns
@@ -48,13 +50,6 @@ def add_term(table: CountTable, field: int, data: Array, start: int, end: int, s
     return entry
 
 
-@inlined
-def bytes_used(table: CountTable, classes: int) -> int:
-    """Counted from the cells in use, so that it does not depend on how the arrays have grown."""
-    size = table.vocabulary.head[0].size
-    return int(size * (ENTRY_BYTES + 8 * classes) + table.vocabulary.entries[size].start)
-
-
 @kernel
 def count_of(table: CountTable, field: int, key: Array, c: int) -> float:
     entry = words.find(table.vocabulary, field, key, 0, len(key))
@@ -64,35 +59,17 @@ def count_of(table: CountTable, field: int, key: Array, c: int) -> float:
 @kernel
 def fade(table: CountTable, factor: float) -> None:
     """Scale every weight, and drop the terms that have faded to almost nothing."""
-    for row in table.totals:
-        for c in range(len(row)):
-            row[c] *= factor
-    for entry in range(table.vocabulary.head[0].size):
-        row = table.counts[entry]
-        for c in range(len(row)):
-            row[c] *= factor
-        table.vocabulary.entries[entry].marked = row.sum() < FADED
+    fade_counts(table.vocabulary, table.counts, table.totals, factor)
     drop_marked(table)
 
 
 @kernel
 def drop_marked(table: CountTable) -> None:
     """Forget the marked terms. The totals keep their weight: they did occur."""
-    head, kept = table.vocabulary.head[0], 0
-    for entry in range(head.size):
-        term = table.vocabulary.entries[entry]
+    for term in table.vocabulary.entries[: table.vocabulary.head[0].size]:
         if term.marked:
-            term.marked = False
             table.fields[term.owner].distinct -= 1
-            continue
-        words.move(table.vocabulary, entry, kept)
-        for c in range(table.counts.shape[1]):
-            table.counts[kept, c] = table.counts[entry, c]
-        kept += 1
-    if kept < head.size:
-        table.counts[kept : head.size] = 0.0
-        head.size = kept
-        words.reindex(table.vocabulary)
+    drop_marked_rows(table.vocabulary, table.counts)
 
 
 @kernel

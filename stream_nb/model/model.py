@@ -1,18 +1,18 @@
-"""A model: the prior and the groups of fields, run one after the other over the same rows."""
+"""The Naive Bayes model: the prior and the groups of fields, run in turn over the same rows."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from stream_nb.adaptive.scorer import AdaptiveScorer
-from stream_nb.model.binned import Bins
+from stream_nb.model.binned import MAX_BINS, Bins
+from stream_nb.model.budget import Budget
 from stream_nb.model.counted import Counts
 from stream_nb.model.numeric import Gaussians
-from stream_nb.model.posterior import conclude
+from stream_nb.model.posterior import decide
 from stream_nb.model.prior import Prior
 from stream_nb.model.rows import NO_EVIDENCE, Rows, Scores
-from stream_nb.native.arrays import NONE, Array
+from stream_nb.native.arrays import Array
 from stream_nb.settings import Field, Settings
 
 # The group that models each kind of field, in the order of their arrays in `Rows`.
@@ -20,7 +20,7 @@ NUMBERS, BINNED, COUNTED = range(3)
 GROUP_OF = {"numeric": NUMBERS, "binned": BINNED} | dict.fromkeys(
     ("categorical", "text", "bernoulli", "complement"), COUNTED
 )
-_MAX_SCORES = 1 << 18  # cells of probabilities at a time, for rows that are only learned
+_NUMERIC_BYTES, _COUNTED_BYTES = 64, 40  # for each field and class
 
 
 class Group(Protocol):
@@ -50,14 +50,34 @@ class Decisions(NamedTuple):
 
 
 class Model:
-    """Sufficient statistics. Here a class is a number, and a record is a row of arrays."""
+    """Naive Bayes as sufficient statistics. A class is a number, and a record a row of arrays."""
 
     def __init__(self, settings: Settings) -> None:
         self.prior = Prior(settings.fading)
         self.gaussians, self.bins, self.counts = Gaussians(), Bins(), Counts()
         self._groups: tuple[Group, ...] = (self.gaussians, self.bins, self.counts)
-        self.adaptive = AdaptiveScorer() if settings.adaptive else None
         self.configure({}, 0, settings, Decisions(np.zeros(0), np.zeros((0, 0))))
+
+    @property
+    def answering(self) -> str:
+        """The name of the scorer that gives the answers at present."""
+        return "plain"
+
+    @property
+    def adaptive(self) -> "Model":
+        return self
+
+    @property
+    def leads(self) -> bool:
+        return self.answering == "adaptive"
+
+    def budget(self, fields: Mapping[str, Field], settings: Settings) -> Budget:
+        """The memory that the model would take, and could take, with these fields."""
+        numeric, binned, counted = names_by_group(fields)
+        bins = max([MAX_BINS, *(len(fields[name].edges) for name in binned)]) + 1
+        by_field = len(numeric) * _NUMERIC_BYTES + len(counted) * _COUNTED_BYTES
+        by_field += len(binned) * 8 * (bins + 1)  # with their total
+        return Budget(settings.budget, 8 + by_field, 8 if settings.costs else 0)
 
     def configure(
         self, fields: Mapping[str, Field], classes: int, settings: Settings, decisions: Decisions
@@ -67,34 +87,15 @@ class Model:
         self.prior.configure(classes, settings.prior_alpha, decisions.priors)
         for group, names in zip(self._groups, self.names, strict=True):
             group.configure([fields[name] for name in names], classes, settings)
-        self._active = [
-            (g, names) for g, names in zip(self._groups, self.names, strict=True) if names
-        ]
-        if self.adaptive:
-            in_order = {name: fields[name] for names in self.names for name in names}
-            self.adaptive.configure(in_order, classes, settings)
+        self.counts.budgets = self.budget(fields, settings).for_terms(classes)
+        self._active = [group for group, names in enumerate(self.names) if names]
         self._costs, self._min_confidence = decisions.costs, settings.min_confidence
 
     def run(self, rows: Rows, scores: Scores, evidence: dict[str, Array] | None = None) -> None:
         """Score and learn. `evidence` receives each field's (slot, class) log-likelihoods."""
-        if self.adaptive and len(rows.steps) and rows.steps["slot"].min() == NONE:
-            self._run_with_slots(rows, scores, evidence)
-            return
-        probabilities, likelihoods, choices = scores
         self.prior.run(rows.steps, scores)
-        fits = likelihoods
-        for group, names in self._active:
-            if self.adaptive and group is self.counts:  # the last group: only numbers came before
-                fits = likelihoods.copy()
-            if evidence is None:
-                group.run(rows, likelihoods, NO_EVIDENCE)
-            else:
-                by_field = np.zeros((len(likelihoods), len(names), likelihoods.shape[1]))
-                group.run(rows, likelihoods, by_field)
-                evidence.update(zip(names, by_field.swapaxes(0, 1), strict=True))
-        if self.adaptive:
-            self.adaptive.run(rows, fits, likelihoods, evidence)
-        conclude(rows.steps, probabilities, likelihoods, choices, self._costs, self._min_confidence)
+        self._run_groups(self._active, rows, scores.likelihoods, evidence)
+        self._decide(rows, scores)
 
     def merge(self, other: "Model", classes: Array, names: Mapping[str, str]) -> None:
         """Add `other`. `classes` and `names` say what its classes and fields are here."""
@@ -110,8 +111,6 @@ class Model:
             if name in names:
                 group.remove(names.index(name))
                 names.remove(name)
-        if self.adaptive:
-            self.adaptive.remove(name)
 
     def state(self) -> dict[str, Any]:
         """Views of the statistics, valid until the model next learns."""
@@ -122,37 +121,37 @@ class Model:
         for key, part in self._parts().items():
             part.restore(state[key])
 
-    def _run_with_slots(
-        self, rows: Rows, scores: Scores, evidence: dict[str, Array] | None
+    def _run_groups(
+        self,
+        groups: Iterable[int],
+        rows: Rows,
+        likelihoods: Array,
+        evidence: dict[str, Array] | None,
     ) -> None:
-        """The adaptive mode learns from its errors, so it scores even rows that have no slot."""
-        classes = len(self.prior.weights)
-        stride = max(_MAX_SCORES // max(classes, 1), 1)
-        for start in range(0, len(rows.steps), stride):
-            part = rows.part(start, start + stride)
-            slots = part.steps["slot"].copy()
-            part.steps["slot"] = np.arange(len(slots))
-            own = Scores.empty(len(slots), classes)
-            shares: dict[str, Array] = {}
-            self.run(part, own, None if evidence is None else shares)
-            part.steps["slot"] = slots
-            asked = np.flatnonzero(slots != NONE)
-            results = list(zip(scores, own, strict=True))
-            if evidence is not None:
-                for name, share in shares.items():
-                    if name not in evidence:
-                        evidence[name] = np.zeros_like(scores.likelihoods)
-                    results.append((evidence[name], share))
-            for target, result in results:
-                target[slots[asked]] = result[asked]
+        for group in groups:
+            if evidence is None:
+                self._groups[group].run(rows, likelihoods, NO_EVIDENCE)
+            else:
+                names = self.names[group]
+                by_field = np.zeros((len(likelihoods), len(names), likelihoods.shape[1]))
+                self._groups[group].run(rows, likelihoods, by_field)
+                evidence.update(zip(names, by_field.swapaxes(0, 1), strict=True))
 
-    def _parts(self) -> dict[str, Prior | Group | AdaptiveScorer]:
-        groups = zip(("numeric", "binned", "counted"), self._groups, strict=True)
-        adaptive = {"adaptive": self.adaptive} if self.adaptive else {}
-        return {"prior": self.prior, **dict(groups), **adaptive}
+    def _decide(self, rows: Rows, scores: Scores) -> None:
+        probabilities, likelihoods, choices = scores
+        decide(rows.steps, probabilities, likelihoods, choices, self._costs, self._min_confidence)
+
+    def _parts(self) -> dict[str, Prior | Group]:
+        return {
+            "prior": self.prior,
+            "numeric": self.gaussians,
+            "binned": self.bins,
+            "counted": self.counts,
+        }
 
 
 def names_by_group(fields: Mapping[str, Field]) -> list[list[str]]:
+    """The names of the numeric, the binned and the counted fields, each in their order."""
     return [
         [name for name, field in fields.items() if GROUP_OF.get(field.kind) == group]
         for group in (NUMBERS, BINNED, COUNTED)

@@ -1,4 +1,4 @@
-"""The last loop: from prior and likelihoods to the posterior, and from there to a decision."""
+"""Bayes' rule and the decision rule: the last loop, which turns likelihoods into answers."""
 
 import math
 
@@ -7,7 +7,7 @@ from stream_nb.native.decorators import inlined, kernel
 
 
 @kernel
-def conclude(
+def decide(
     steps: Array,
     probabilities: Array,
     likelihoods: Array,
@@ -15,12 +15,15 @@ def conclude(
     costs: Array,
     min_confidence: float,
 ) -> None:
-    """`costs[actual, predicted]` is empty for 0-1 loss."""
+    """Turn each scored row's prior into its posterior, and choose a class.
+
+    `costs[actual, predicted]` is empty for 0-1 loss.
+    """
     for step in steps:
         if step.slot == NONE:
             continue
         posterior = probabilities[step.slot, : step.classes]
-        _apply_bayes(posterior, likelihoods[step.slot])
+        apply_bayes(posterior, likelihoods[step.slot])
         choice = _cheapest(posterior, costs)
         if choice != NONE and posterior[choice] < min_confidence:
             choice = NONE
@@ -28,7 +31,8 @@ def conclude(
 
 
 @inlined
-def _apply_bayes(prior: Array, likelihoods: Array) -> None:
+def apply_bayes(prior: Array, likelihoods: Array) -> None:
+    """Multiply `prior` by exp(`likelihoods`) and normalise it, in place: a softmax."""
     best = -math.inf
     for c in range(len(prior)):
         if prior[c] > 0:

@@ -93,22 +93,29 @@ def _run(
         step.fades = False
         if step.slot != NONE:
             likelihoods[step.slot, :] = 0.0
-            _fill_prior(priors[step.slot], weights, fixed, state.classes, state.alpha * unit)
+            fill_prior(priors[step.slot], weights, fixed, state.classes, state.alpha * unit)
         if step.label == NONE:
             continue
         if state.half_life:
             _advance_clock(state, step)
             unit = _unit(state.now, state.half_life)
-        if step.rescale != 1.0:
-            for c in range(state.classes):
-                weights[c] *= step.rescale
-        weights[step.label] += step.gain
+        count_class(weights, step)
         state.classes = max(state.classes, step.label + 1)
         state.records += 1
 
 
 @inlined
-def _fill_prior(prior: Array, weights: Array, fixed: Array, classes: int, alpha: float) -> None:
+def count_class(weights: Array, step: Any) -> None:
+    """Fade the class weights as the step says, and add its record."""
+    if step.rescale != 1.0:
+        for c in range(step.classes):
+            weights[c] *= step.rescale
+    weights[step.label] += step.gain
+
+
+@inlined
+def fill_prior(prior: Array, weights: Array, fixed: Array, classes: int, alpha: float) -> None:
+    """The probabilities of the first `classes` classes: from `fixed`, unless it is empty."""
     total = 0.0
     for c in range(classes):
         prior[c] = fixed[c] if len(fixed) else weights[c] + alpha

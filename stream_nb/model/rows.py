@@ -1,4 +1,4 @@
-"""What the loops read and write: records as arrays."""
+"""The arrays that the model's loops read and write: a batch of records, and its scores."""
 
 from typing import NamedTuple
 
@@ -44,7 +44,7 @@ class Rows(NamedTuple):
 
 
 class Scores(NamedTuple):
-    """Room for the answers, by slot. A class not yet known has probability 0."""
+    """The model's answers, by slot. A class not yet known has probability 0."""
 
     probabilities: Array  # (slot, class): the prior, until it is turned into the posterior
     likelihoods: Array  # (slot, class): the sum of the fields' log-likelihoods

@@ -1,4 +1,4 @@
-"""From a cell of a categorical or text field to its terms: the things that are counted.
+"""The tokenizer: splits a cell of a categorical or text field into the terms that are counted.
 
 A cell is UTF-8 that is already folded. The byte 0xFF, which UTF-8 never uses, gives it structure:
 
@@ -15,7 +15,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from stream_nb.native.arrays import Array
-from stream_nb.native.byte_ops import read_code, small_letters
+from stream_nb.native.byte_ops import count_lowercase, read_code
 from stream_nb.native.decorators import inlined, kernel
 
 TERM = np.dtype(
@@ -74,7 +74,7 @@ def tokens_of(cell: bytes) -> dict[str, float]:
 
 @functools.cache
 def character_roles() -> Array:
-    """What each code point does in prose."""
+    """For each code point, whether it is a gap, part of a word, a symbol or an ideograph."""
     by_category = dict.fromkeys(("Sc", "So"), _SYMBOL) | dict.fromkeys(
         ("Lu", "Ll", "Lt", "Lm", "Lo", "Mn", "Mc", "Me", "Nd", "Nl", "No"), _WORD
     )
@@ -116,7 +116,7 @@ def _split_prose(data: Array, at: int, stop: int, roles: Array, terms: Array, n:
     while at < stop:
         role, end = _read_character(data, at, roles)
         if role == _WORD:
-            end = max(end, at + small_letters(data, at, stop))
+            end = max(end, at + count_lowercase(data, at, stop))
             while end < stop:
                 next_role, after = _read_character(data, end, roles)
                 if next_role != _WORD:

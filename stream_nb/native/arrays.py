@@ -11,7 +11,9 @@ NONE = -1  # no label, no slot, no choice, no entry
 
 
 def resized(array: Array, *shape: int) -> Array:
-    """A copy of `array` in another shape, cut or filled with zeros at the far end of each axis."""
+    """`array` cut or filled with zeros at the far end of each axis. A copy, if that changes it."""
+    if array.shape == shape:
+        return array
     result = np.zeros(shape, array.dtype)
     shared = tuple(map(slice, map(min, shape, array.shape)))
     result[shared] = array[shared]

@@ -1,10 +1,9 @@
-"""Runs of bytes in compiled loops, eight at a time: a loop over bytes mispredicts where it ends."""
+"""Byte operations for compiled loops. They take eight bytes at a time, to spare branches."""
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from stream_nb.native.arrays import Array
-from stream_nb.native.decorators import inlined
+from stream_nb.native.decorators import inlined, trailing_zeros
 
 _EACH = 0x0101_0101_0101_0101
 _TOP_BITS = np.uint64(0x80 * _EACH)
@@ -50,22 +49,22 @@ def copy_run(source: Array, at: int, end: int, target: Array, out: int) -> int:
 
 
 @inlined
-def small_letters(data: Array, at: int, end: int) -> int:
+def count_lowercase(data: Array, at: int, end: int) -> int:
     """How many of the next bytes, up to 8, are a to z. There must be one before `end`."""
     word = word_at(data, at, end - at)
     others = (word | ~(word + _FROM_A) | (word + _PAST_Z)) & _TOP_BITS
-    return int(np.int64(trailing_zeros(others))) >> 3  # type: ignore[call-arg]
+    return int(trailing_zeros(others)) >> 3
 
 
 @inlined
 def bits_of(number: float) -> int:
-    """A float's bytes, read as an integer, are near enough its logarithm, and cost nothing."""
+    """A float's bits as an integer. For a positive float, it grows about as the logarithm does."""
     return np.float64(number).view(np.int64)  # type: ignore[return-value]
 
 
 @inlined
 def read_code(text: Array, at: int) -> tuple[int, int]:
-    """A character of UTF-8 beyond ASCII, and the position after it."""
+    """The code point of a UTF-8 character beyond ASCII, and the position after it."""
     lead = text[np.uint64(at)]
     width = 2 if lead < 0xE0 else 3 if lead < 0xF0 else 4
     code = lead & (0x7F >> width)

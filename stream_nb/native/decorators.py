@@ -1,4 +1,8 @@
-"""How our loops are compiled, and how the machine code is kept between runs."""
+"""The decorators that compile loops with numba, their disk cache, and two CPU instructions.
+
+This is the only file that uses numba's private API. Test it before raising the bound on numba's
+version in pyproject.toml.
+"""
 
 import contextlib
 import functools
@@ -11,8 +15,10 @@ from typing import Any, TypeVar, cast
 
 import numba
 import xxhash
+from llvmlite import ir
+from numba.core import cgutils
 from numba.core.caching import FunctionCache
-from numba.extending import register_jitable
+from numba.extending import intrinsic, register_jitable
 
 log = logging.getLogger(__name__)
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -39,6 +45,33 @@ def summing(function: Function) -> Function:
     return register_jitable(forceinline=True, fastmath={"reassoc"}, **_OPTIONS)(function)
 
 
+def _prefetch(_context: Any, array: Any, index: Any) -> Any:
+    """Start loading `array[index]` into the cache. It is only a hint, so any index is safe."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        view = context.make_array(signature.args[0])(context, builder, arguments[0])
+        offset = builder.mul(arguments[1], builder.extract_value(view.strides, 0))
+        address = cgutils.pointer_add(builder, view.data, offset, cgutils.voidptr_t)
+        shape = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        builder.call(function, [address, *map(cgutils.int32_t, (0, 3, 1))])  # read, keep, data
+
+    return numba.void(array, numba.intp), emit
+
+
+def _trailing_zeros(_context: Any, word: Any) -> Any:
+    """The number of zero bits below the lowest set bit of a 64-bit word; 64 if none is set."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], cgutils.false_bit)
+
+    return numba.int64(word), emit
+
+
+prefetch: Any = intrinsic(_prefetch)
+trailing_zeros: Any = intrinsic(_trailing_zeros)
+
+
 class _Cache(FunctionCache):
     """numba's disk cache, made to notice edits in other files and to survive damage."""
 
@@ -62,10 +95,14 @@ class _Cache(FunctionCache):
 
 @functools.cache
 def _digest(module: str) -> str:
-    """Of a module's source, and of all that it takes names from, since loops freeze those in."""
+    """A hash of a module's source and of all that it imports, which its loops may inline."""
     source = Path(sys.modules[module].__file__ or "").read_bytes()
-    imported = re.findall(rb"^from (stream_nb\S*) import", source, re.MULTILINE)
-    digests = "".join(_digest(name.decode()) for name in imported)
+    digests = ""
+    for parent, name in re.findall(
+        r"^from (stream_nb\S*) import (\w*)", source.decode(), re.MULTILINE
+    ):
+        submodule = f"{parent}.{name}"
+        digests += _digest(submodule if submodule in sys.modules else parent)
     return xxhash.xxh3_64_hexdigest(source + digests.encode())
 
 

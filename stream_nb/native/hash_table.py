@@ -5,14 +5,13 @@ entries. An entry may store more bytes than its key: the key is their first `len
 """
 
 import secrets
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from stream_nb.native.arrays import NONE, Array, resized
 from stream_nb.native.byte_ops import same_run, word_at
-from stream_nb.native.decorators import inlined, kernel
-from stream_nb.native.prefetch import prefetch
+from stream_nb.native.decorators import inlined, kernel, prefetch
 
 ENTRY = np.dtype([("start", "i8"), ("length", "i4"), ("owner", "i2"), ("marked", "i2")])
 ENTRY_BYTES = ENTRY.itemsize + 32  # with its share of the slots
@@ -24,6 +23,8 @@ _MIXER = np.uint64(0x9E37_79B9_7F4A_7C15)
 
 
 class Vocabulary(NamedTuple):
+    """An open-addressing hash table of byte strings, which lie end to end in a heap."""
+
     head: Array  # only the first `mask` + 1 slots are in use
     entries: Array  # one more than are in use: its start is the end of the heap
     heap: Array
@@ -48,6 +49,11 @@ class Vocabulary(NamedTuple):
     @property
     def size(self) -> int:
         return int(self.head["size"][0])
+
+    @property
+    def capacity(self) -> tuple[int, int]:
+        """How many entries, and how many bytes of them, it can hold."""
+        return len(self.entries) - 1, len(self.heap)
 
     @property
     def used(self) -> tuple[Array, Array]:
@@ -180,12 +186,14 @@ def _place(vocabulary: Vocabulary, index: int) -> None:
 def hash_of(vocabulary: Vocabulary, owner: int, data: Array, at: int, end: int) -> int:
     code = vocabulary.head[0].seed + np.uint64(owner << 32 | end - at) * _MIXER
     while at < end:
-        code = _mixed(_mixed(code ^ word_at(data, at, end - at)))
+        code = np.uint64(mix(code, word_at(data, at, end - at)))
         at += 8
     return np.int64(code)  # type: ignore[return-value]
 
 
 @inlined
-def _mixed(code: np.uint64) -> np.uint64:
-    code *= _MIXER
-    return code ^ code >> np.uint64(32)
+def mix(first: Any, second: Any) -> int:
+    """A 64-bit hash of two words. Snapshots hold such hashes, so it must never change."""
+    code = np.uint64(first ^ second) * _MIXER
+    code = (code ^ code >> np.uint64(32)) * _MIXER
+    return np.int64(code ^ code >> np.uint64(32))  # type: ignore[return-value]

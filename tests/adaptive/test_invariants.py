@@ -1,4 +1,4 @@
-"""What the adaptive mode keeps of the plain model's promises. test_order.py has the batching."""
+"""The invariants of the plain model hold in the adaptive mode too. test_order.py has batching."""
 
 import math
 import random
@@ -56,8 +56,8 @@ def test_rows_that_are_only_scored_or_only_learned_mix_in_any_order(seed):
             slot, why = slots[asked.index(row)], single.explain_one(x)
             assert scores.probabilities[slot].tolist() == [*single.predict_proba_one(x).values()]
             first, second = (single.classes.index(why[side]) for side in ("for", "against"))
-            shares = {name: e[slot, first] - e[slot, second] for name, e in evidence.items()}
-            assert shares == pytest.approx(why["fields"])
+            by_field = {name: e[slot, first] - e[slot, second] for name, e in evidence.items()}
+            assert by_field == pytest.approx(why["fields"])
         single.learn_one(x, y)
     assert state_of(batched) == state_of(single)
 
@@ -105,9 +105,9 @@ def test_a_field_that_is_reset_is_forgotten_and_the_others_are_not():
     model.configure(reset=("body", "number"), fields={"body": "text"})
     assert model.predict_proba_one({"body": "w1", "number": 3.0}) == model.predict_proba_one({})
     after = adaptive_state(model)
-    kept = np.isin(before["owners"], after["fields"]["salt"][after["fields"]["seen"] > 0])
+    kept = np.isin(before["salts"], after["fields"]["salt"][after["fields"]["seen"] > 0])
     assert 0 < kept.sum() < len(kept)
-    assert np.array_equal(after["cues"]["weight"], before["cues"]["weight"][kept])
+    assert np.array_equal(after["features"]["weight"], before["features"]["weight"][kept])
     assert model.predict_proba_one({"tags": "w1"}) != model.predict_proba_one({})
 
 
@@ -136,7 +136,7 @@ def test_extreme_values_and_weights_leave_every_answer_finite(options):
         why = model.explain_one(x)
         assert not math.isnan(why["log_odds"] + why["prior"])
     state = adaptive_state(model)
-    for part in ("stream", "trusts", "classes", "fields", "cells", "cues"):
+    for part in ("stream", "coefficients", "classes", "fields", "cells", "features"):
         assert all(np.isfinite(column).all() for column in state[part].values()), part
 
 
