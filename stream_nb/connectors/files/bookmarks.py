@@ -1,145 +1,380 @@
-"""Positions in files. A file is known by its content: by a digest of all that was read of it."""
+"""Positions in files. A file is known by its records, whatever its name, packing or line ends."""
 
 import logging
 import uuid
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 
 import msgspec
 import xxhash
+from msgspec.structs import replace
 
-from stream_nb.connectors.source import Positions, SourceConfig
-from stream_nb.formats.format import Options
+from stream_nb.connectors.files.fingerprints import Fingerprint
+from stream_nb.connectors.files.overlap import OverlapSearch, Sketch
+from stream_nb.connectors.files.unpacking import Chunks
+from stream_nb.connectors.source import (
+    Origin,
+    Positions,
+    SourceBatch,
+    SourceConfig,
+    numbering,
+)
+from stream_nb.errors import StreamNBError
+from stream_nb.native.arrays import Array
+from stream_nb.records.table import Table
 
 log = logging.getLogger(__name__)
 
+MAX_SKETCHES = 256  # files read longer ago are known only by the digest of all their records
+MAX_EARLIER = 32  # lengths at which runs left a growing file
+
 _PREFIX = "file:"
-_HEAD = 4096
-_REMEMBERED = ("format", "header", "separator", "decimal", "pattern")
+_FORMAT_1_HEAD = 4096
 
 
-class Bookmark(msgspec.Struct, frozen=True):
-    """The first `size` bytes of a file, after unpacking, held so many records and line ends."""
+class Layout(msgspec.Struct, frozen=True, omit_defaults=True):
+    """How a text was read, so that resuming needs no flags."""
 
-    size: int = 0
-    records: int = 0
+    options: dict[str, Any] = {}  # those that differ from the defaults
+    header: bytes = b""  # of a followed table, for the files after it that lack their own
+
+
+class LogMark(msgspec.Struct, frozen=True):
+    """What finds a file again once it has been rotated away from `path`."""
+
+    path: str
+    size: int  # of the first bytes, whose digest is `head`
+    head: str
+    inode: int
+    modified: int  # in nanoseconds
+    unread: int = 0  # bytes that it had beyond those that were read
+
+
+class Unfinished(msgspec.Struct, frozen=True):
+    """A last record that had no line end, and that its writer may therefore continue."""
+
+    records: int  # before it, with their `digest`
+    digest: str
+    size: int
+    text: str  # the digest of its bytes
+    refused: bool
+
+    def begins(self, record: bytes) -> bool:
+        return digest_of(record[: self.size]) == self.text
+
+
+class Bookmark(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The first `records` of a file have been read. A file has one bookmark, however it grows."""
+
+    records: int
+    digest: str
+    head: str  # the digest as of the first record, which rules out most other files at once
+    unfinished: Unfinished | None = None
+    name: str = ""
+    serial: int = 0  # higher for a file that was read later
+    layout: Layout = Layout()
+    earlier: list[tuple[int, str]] = []  # records and digest, since a shorter copy may turn up
+    sketch: Sketch | None = None
+    log: LogMark | None = None
+
+
+class Block(NamedTuple):
+    """Consecutive records of a file."""
+
+    table: Table
+    offset: int = 0  # the bytes and lines of a text that come before them
     lines: int = 0
+    unfinished: bool = False  # only the end of the file ended them
+
+
+class Start(NamedTuple):
+    """A file's first `records` were read before. The last of them lie in the block at `offset`."""
+
+    records: int = 0
     digest: str = ""
-    head: str = ""  # a digest of the first bytes, which rules out other files without reading them
-    options: dict[str, Any] = {}  # those that the file was read with, so that resuming needs none
+    before: Fingerprint | None = None  # of the records before that block
+    offset: int = 0
+    lines: int = 0
+    continued: Unfinished | None = None  # the next record, as it was when it was read
 
 
 class Bookmarks:
-    """Finds a file's bookmarks among `positions` by their digests, without going through all."""
+    """The files' bookmarks among `positions`, indexed by how the files begin."""
 
     def __init__(self, positions: Positions) -> None:
         self._positions = positions
-        self._head_sizes: set[int] = set()
-        self._keys: dict[str, dict[int, dict[str, list[str]]]] = {}  # by head, size and digest
-        self._index(positions)
+        self.marks: dict[str, Bookmark] = {}
+        self.sketches: dict[str, Sketch] = {}
+        self.layouts: list[Layout] = []
+        self.serial = 0
+        self._by_head: dict[str, list[str]] = {}
+        self._format_1: list[dict[str, Any]] = []
+        self.update(dict(positions))
+
+    def __bool__(self) -> bool:
+        return bool(self.marks or self._format_1)
 
     def update(self, positions: Positions) -> None:
+        """A position of None withdraws a bookmark."""
         self._positions.update(positions)
-        self._index(positions)
+        for key in (key for key in positions if key.startswith(_PREFIX)):
+            self.marks.pop(key, None)
+            self.sketches.pop(key, None)
+            if (stored := positions[key]) and "size" in stored:
+                self._format_1.append(stored | {"key": key})
+            elif stored:
+                self._add(key, msgspec.convert(stored, Bookmark))
 
-    def matches(self, chunks: Callable[[], Iterator[bytes]]) -> tuple[dict[str, Bookmark], bool]:
-        """The bookmarks whose bytes the file begins with, and whether any has the same head."""
-        if not self._keys:
-            return {}, False
-        stream = filter(None, chunks())
-        rest = memoryview(next(stream, b""))
-        heads = {_digest(rest[:size]) for size in self._head_sizes if size <= len(rest)}
-        by_size = {n: keys for head in heads for n, keys in self._keys.get(head, {}).items()}
-        found, state, done = list[str](), xxhash.xxh3_128(), 0
-        for size in sorted(by_size):
-            while done < size and (rest := rest or memoryview(next(stream, b""))):
-                part, rest = rest[: size - done], rest[size - done :]
+    def _add(self, key: str, mark: Bookmark) -> None:
+        self.marks[key], self.serial = mark, max(self.serial, mark.serial)
+        first_may_change = mark.unfinished and not mark.unfinished.records
+        self._by_head.setdefault("" if first_may_change else mark.head, []).append(key)
+        if mark.sketch:
+            self.sketches[key] = mark.sketch
+        if mark.layout not in self.layouts:
+            self.layouts.append(mark.layout)
+
+    def beginning_like(self, head: str, first: Table) -> dict[str, Bookmark]:
+        """Those of the files that had this first record."""
+        keys = [*self._by_head.get(head, ()), *self._by_head.get("", ())]
+        marks = {key: self.marks[key] for key in keys if key in self.marks}
+        return {
+            key: mark
+            for key, mark in marks.items()
+            if mark.head == head or (mark.unfinished and mark.unfinished.begins(first.original(0)))
+        }
+
+    def latest_at(self, path: str) -> Bookmark | None:
+        """That of the file which was last read under this path."""
+        marks = (mark for mark in self.marks.values() if mark.log and mark.log.path == path)
+        return max(marks, key=lambda mark: mark.serial, default=None)
+
+    def by_bytes(self, chunks: Chunks) -> tuple[list[dict[str, Any]], bool]:
+        """Snapshots of format 1 know a file by a digest of its first `size` bytes.
+
+        Returns those bookmarks that match, shortest first, and whether a file with the same first
+        lines was read.
+        """
+        stream = chunks() if self._format_1 else iter(())
+        first = next(stream, b"")
+        marks = [
+            mark
+            for mark in self._format_1
+            if self._positions[mark["key"]]
+            and mark["head"] == digest_of(first[: min(mark["size"], _FORMAT_1_HEAD)])
+        ]
+        found, state, done, rest = [], xxhash.xxh3_128(), 0, memoryview(first)
+        for mark in sorted(marks, key=lambda mark: (mark["size"], mark["records"])):
+            while done < mark["size"] and (rest := rest or memoryview(next(stream, b""))):
+                part, rest = rest[: mark["size"] - done], rest[mark["size"] - done :]
                 state.update(part)
                 done += len(part)
-            if done < size:
-                break
-            found += by_size[size].get(state.hexdigest(), ())
-        standing = filter(self._positions.get, found)  # `--again` withdraws bookmarks
-        matches = {key: msgspec.convert(self._positions[key], Bookmark) for key in standing}
-        return matches, max(by_size, default=0) > _HEAD
+            if state.hexdigest() == mark["digest"]:
+                found.append(mark)
+        more_than_a_header = first.count(b"\n", 0, _FORMAT_1_HEAD) > 4
+        return found, more_than_a_header and any(mark["size"] > _FORMAT_1_HEAD for mark in marks)
 
-    def _index(self, positions: Positions) -> None:
-        for key, mark in files_in(positions).items():
-            self._head_sizes.add(min(mark["size"], _HEAD))
-            by_digest = self._keys.setdefault(mark["head"], {}).setdefault(mark["size"], {})
-            by_digest.setdefault(mark["digest"], []).append(key)
+
+class _PrefixSearch:
+    """Finds the bookmarks whose records a file begins with."""
+
+    def __init__(self, bookmarks: Bookmarks) -> None:
+        self._bookmarks = bookmarks
+        self.candidates: dict[str, Bookmark] = {}
+        self.found: dict[str, Start] = {}
+
+    def add(self, before: Fingerprint, block: Block, hashes: Array) -> None:
+        if not before.records:
+            head = before.digest(hashes[:1])
+            self.candidates = self._bookmarks.beginning_like(head, block.table)
+        for key, mark in self.candidates.items():
+            last, here = mark.unfinished, (before, block.offset, block.lines)
+            row = last.records - before.records if last else -1
+            if last and 0 <= row < len(hashes) and before.digest(hashes[:row]) == last.digest:
+                if last.begins(block.table.original(row)):
+                    self.found[key] = Start(last.records, last.digest, *here, last)
+            rows = mark.records - before.records
+            if 0 < rows <= len(hashes) and before.digest(hashes[:rows]) == mark.digest:
+                self.found[key] = Start(mark.records, mark.digest, *here)
+
+    def furthest(self, file: Fingerprint) -> tuple[str | None, Start]:
+        """The start, and the key of the bookmark that the file carries on."""
+        whole = file.records, file.digest()
+        if any(whole in mark.earlier for mark in self.candidates.values()):
+            if not any(start.records == file.records for start in self.found.values()):
+                return None, Start(*whole)
+        return max(
+            self.found.items(),
+            key=lambda found: (found[1].records, bool(found[1].continued)),
+            default=(None, Start()),
+        )
 
 
 class FileCursor:
-    """One run's way through one file. It begins at the furthest bookmark that the file matches.
+    """One run's way through one file: finds where to start, then gives each batch its position.
 
-    Earlier bookmarks stay as they are, because a shorter copy of the file may turn up again.
+    Without `bookmarks` it only numbers the records.
     """
 
-    def __init__(
-        self,
-        name: str,
-        chunks: Callable[[], Iterator[bytes]],
-        config: SourceConfig,
-        bookmarks: Bookmarks | None,
-    ) -> None:
+    def __init__(self, origin: Origin, config: SourceConfig, bookmarks: Bookmarks | None) -> None:
+        self.origin, self.bookmarks, self._config = origin, bookmarks, config
+        self.answered = Bookmarks({} if bookmarks is None else dict(config.answered))
+        self.start, self.records, self.is_read = Start(), 0, False
+        self.fingerprint = Fingerprint()
+        self.layout = Layout()
+        self.log: Callable[[], LogMark | None] = lambda: None
+        self.rotated_from = ""  # the path of a log whose earlier files this one cannot be
         self._key = _PREFIX + uuid.uuid4().hex
-        self._shared = bookmarks
-        matches, alike = self._shared.matches(chunks) if self._shared else ({}, False)
-        self._withdrawn = dict.fromkeys(matches if config.again else ())
-        found = [] if config.again else matches.values()
-        self.start = max(found, key=lambda mark: (mark.size, mark.records), default=Bookmark())
-        sent = Bookmarks(config.answered).matches(chunks)[0] if self._shared else {}
-        self.answered = max((mark.records for mark in sent.values()), default=0)
-        given = {name: getattr(config.options, name) for name in _REMEMBERED}
-        self._options = self.start.options | {
-            name: value for name, value in given.items() if value != getattr(Options(), name)
-        }
-        self.options = config.options._replace(**self._options)
-        self.size, self._head, self._hash = 0, b"", xxhash.xxh3_128()
-        if self.start.records:
+        self._earlier: list[tuple[int, str]] = []
+        self._unfinished: Unfinished | None = None
+        self._changes: Positions = {}  # to the bookmarks of other files
+        self._reached: Callable[[], Positions] = dict
+
+    @property
+    def must_search(self) -> bool:
+        return bool(self.bookmarks or self.answered)
+
+    def search(self, blocks: Iterable[tuple[Block, Array]], at_least: int = 0) -> None:
+        """Goes through the whole file, before any of it is learned, to set `start`.
+
+        Raises if the file repeats earlier records that cannot be told from its new ones.
+        """
+        assert self.bookmarks is not None
+        marks = self.bookmarks.marks
+        sketches = {k: s for k, s in self.bookmarks.sketches.items() if not self._precedes(k)}
+        learned, answered = _PrefixSearch(self.bookmarks), _PrefixSearch(self.answered)
+        overlap, file = OverlapSearch(sketches), self.fingerprint
+        for block, hashes in blocks:
+            learned.add(file, block, hashes)
+            answered.add(file, block, hashes)
+            overlap.add(file, hashes)
+            file = file.extended(hashes)
+        learned.candidates = {k: m for k, m in learned.candidates.items() if not self._precedes(k)}
+        learned.found = {k: start for k, start in learned.found.items() if k in learned.candidates}
+        self.origin.answered = max(self.origin.answered, answered.furthest(file)[1].records)
+        key, start = learned.furthest(file)
+        if at_least > start.records:
+            key, start = None, Start(at_least)
+        repeated = [k for k in overlap.repeated(file, start.records) if k not in learned.found]
+        if self._config.again:  # and so that a run which resumes this one is not stopped
+            self._changes |= dict.fromkeys(learned.found) | self._without_sketches(repeated)
+            return
+        if repeated:
+            raise self.repeats(marks[repeated[0]].name)
+        if key:
+            self._changes[key] = None
+            reached = [(start.records, start.digest)]
+            self._earlier = (marks[key].earlier + reached)[-MAX_EARLIER:]
+        self.start, self.is_read = start, start.records == file.records
+
+    def search_by_bytes(self, chunks: Chunks) -> tuple[dict[str, Any], dict[str, Any], bool]:
+        """The furthest bookmarks of format 1, learned and answered, or {}; and if one is alike."""
+        assert self.bookmarks is not None
+        (found, alike), (sent, _) = self.bookmarks.by_bytes(chunks), self.answered.by_bytes(chunks)
+        if self._config.again:
+            self._changes |= dict.fromkeys(mark["key"] for mark in found)
+            found, alike = [], False
+        return found[-1] if found else {}, sent[-1] if sent else {}, alike
+
+    def repeats(self, earlier: str) -> StreamNBError:
+        return StreamNBError(
+            f"{self.origin.name} repeats records that were read from {earlier}, but does not just "
+            "add to them: it was edited, sorted or cut, or the two overlap. Nothing was learned "
+            "from it. Put only its new records in a file, or learn it into a new --model. With "
+            "--again it is learned whole, and the repeated records count twice."
+        )
+
+    def begin(self) -> None:
+        """Call after the search, if there is one. The file is then read from `start.offset`."""
+        start, name = self.start, self.origin.name
+        if start.continued and not start.continued.refused:
+            raise StreamNBError(
+                f"Record {start.records + 1:,} of {name} was half written when it was learned, and "
+                "the model has changed since, so it cannot be taken back. Nothing more was learned "
+                "from the file. Put the records after it in a file of their own, or learn all "
+                "sources into a new --model."
+            )
+        if start.records:
             log.info(
                 "Skipping the first %s records of %s, which were read before. "
                 "Pass --again to learn them once more.",
-                *(f"{self.start.records:,}", name),
+                *(f"{start.records:,}", name),
             )
-        elif alike and not config.again:
-            log.warning(
-                "%s begins like a file that was read before, but differs further on, so it is read "
-                "whole. Records that are in both count twice; `stream-nb rollback` undoes that.",
-                name,
+        self.origin.is_new = not start.records
+        self.fingerprint = start.before or self.fingerprint
+        self.records = self.fingerprint.records
+        if self.bookmarks is not None and len(self.bookmarks.sketches) >= MAX_SKETCHES:
+            marks = self.bookmarks.marks
+            by_age = sorted(self.bookmarks.sketches, key=lambda key: -marks[key].serial)
+            others = [key for key in by_age if key not in self._changes]
+            self._changes |= self._without_sketches(others[MAX_SKETCHES - 1 :])
+
+    def skip(self, hashes: Array) -> None:
+        """Passes over records that lie before the start."""
+        self.fingerprint = self.fingerprint.extended(hashes)
+        self.records = self.fingerprint.records
+        expected = self.start.digest if self.records == self.start.records else ""
+        if expected and expected != self.fingerprint.digest():
+            raise StreamNBError(
+                f"{self.origin.name} has just changed in the part that was read before. "
+                "Run the command again."
             )
 
-    def advance(self, data: bytes | memoryview) -> None:
-        self.size += len(data)
-        if self._shared is not None:
-            self._hash.update(data)
-            self._head += data[: _HEAD - len(self._head)]
+    def batch(
+        self, block: Block, hashes: Callable[[], Array], progress: float | None
+    ) -> SourceBatch:
+        """Takes the next records after the start."""
+        table, before = block.table, self.fingerprint
+        ids, self.records = numbering(self.records, table.size), self.records + table.size
+        if self.bookmarks is None:
+            return SourceBatch(self.origin, table, ids, lambda _: {}, progress)
+        more = hashes()
+        after = self.fingerprint = before.extended(more)
+        if block.unfinished and not self._unfinished:
+            text, refused = table.original(0), next(table.records(table.size), None) is None
+            stable = before.records, before.digest()
+            self._unfinished = Unfinished(*stable, len(text), digest_of(text), refused)
+        unfinished, log_mark, serial = self._unfinished, self.log(), self.bookmarks.serial + 1
 
-    def ahead(self, data: bytes) -> Callable[[int, int, int], Positions]:
-        """Makes the bookmark of a size within the coming `data`, and of its records and lines."""
-        size, head, state = self.size, self._head, self._hash.copy()
+        def positions(rows: int) -> Positions:
+            read = after if rows >= table.size else before.extended(more[:rows])
+            if read.records <= self.start.records:
+                return {}
+            last = unfinished if unfinished and read.records > unfinished.records else None
+            mark = Bookmark(
+                *(read.records, read.digest(), read.head, last, self.origin.name, serial),
+                *(self.layout, self._earlier, Sketch.of(read), log_mark),
+            )
+            return self._changes | {self._key: _stored(mark)}
 
-        def positions(used: int, records: int, lines: int) -> Positions:
-            digest = state.copy()
-            digest.update(memoryview(data)[:used])
-            first = _digest((head + data[: min(used, _HEAD)])[:_HEAD])
-            mark = Bookmark(size + used, records, lines, digest.hexdigest(), first, self._options)
-            return self._withdrawn | {self._key: msgspec.to_builtins(mark)}
+        self._reached = lambda: positions(table.size)
+        return SourceBatch(self.origin, table, ids, positions, progress)
 
-        return positions
+    def finish(self) -> None:
+        """Let the rest of this run know the file, in case it comes again."""
+        if self.bookmarks is not None:
+            self.bookmarks.update(self._reached())
 
-    def leave(self, records: int, lines: int) -> None:
-        """Let this run know the file, in case it is named twice."""
-        if self._shared is not None and records > self.start.records:
-            self._shared.update(self.ahead(b"")(0, records, lines))
+    def _precedes(self, key: str) -> bool:
+        assert self.bookmarks is not None
+        mark = self.bookmarks.marks[key].log
+        return bool(mark and mark.path == self.rotated_from)
+
+    def _without_sketches(self, keys: Iterable[str]) -> Positions:
+        assert self.bookmarks is not None
+        return {key: _stored(replace(self.bookmarks.marks[key], sketch=None)) for key in keys}
 
 
 def files_in(positions: Positions) -> Positions:
-    """The files' bookmarks, with no more than it takes to know a file again."""
+    """The files' bookmarks, with no more than it takes to know that a file begins alike."""
+    needed = ("records", "digest", "head", "unfinished", "size")
     files = {key: mark for key, mark in positions.items() if key.startswith(_PREFIX) and mark}
-    return {key: mark | {"options": {}} for key, mark in files.items()}
+    return {key: {n: mark[n] for n in needed if n in mark} for key, mark in files.items()}
 
 
-def _digest(data: bytes | memoryview) -> str:
+def digest_of(data: bytes) -> str:
     return xxhash.xxh3_64_hexdigest(data)
+
+
+def _stored(mark: Bookmark) -> Any:
+    return msgspec.json.decode(msgspec.json.encode(mark))

@@ -1,45 +1,334 @@
-"""Following a log as it grows, until it is rotated or truncated."""
+"""Follows a log as it grows, and from each of its files to the next when it is rotated.
 
+A file is found again by its first bytes, since rotation may rename, copy or compress it.
+"""
+
+import contextlib
+import functools
 import io
+import itertools
 import logging
 import os
+import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple
 
-from stream_nb.connectors.files.unpacking import CHUNK
-from stream_nb.connectors.source import StoppedError
+from stream_nb.connectors.files.bookmarks import LogMark, digest_of
+from stream_nb.connectors.files.unpacking import CHUNK, decompressed, opener_of
+from stream_nb.connectors.source import Pause, StoppedError
 
 log = logging.getLogger(__name__)
 
 _POLL = 0.05  # seconds
+_HEAD = 1 << 16  # bytes by which a file is found again
 _TAIL = 1024  # bytes that must still be in their place for the file to be the same
+_SECOND = 10**9  # some tools round the time of a file that they compress
+
+_PACKED = r"(?:\.(?:gz|zst|zstd|xz|bz2))?"
+_STAMP = r"[._-]\d[\d._:T-]*"
+_DATE = r"[._-]\d{4}-?\d\d-?\d\d[\d._:T-]*"
 
 
-def tail(file: io.BufferedReader, path: Path, stop: threading.Event) -> Iterator[bytes]:
-    """Chunks, with an empty one for each pause. They end when `path` has become another log."""
-    descriptor, offset, last = file.fileno(), 0, b""
-    while True:
-        # Look before reading, so that all that was written before a rotation is read.
-        rotated = _replaced(descriptor, path)
-        data = os.pread(descriptor, len(last) + CHUNK, offset - len(last))
-        if not data.startswith(last):
-            log.info("%s was truncated. Reading it from its start.", path)
-            return
-        chunk = data[len(last) :]
-        if rotated and not chunk:
-            log.info("%s was rotated. Reading the new file.", path)
-            return
-        offset, last = offset + len(chunk), data[-_TAIL:]
-        yield chunk
-        if not chunk and stop.wait(_POLL):
+class TruncatedError(Exception):
+    """The file that was being read has lost its content, and there is no copy."""
+
+
+class RotatedFile(NamedTuple):
+    """One of a log's older files, as the directory showed it."""
+
+    path: Path
+    stamp: str  # the number or date in its name
+    is_appended: bool  # as in app.log.1; a name such as app.1.log could be that of another log
+    inode: int
+    modified: int
+    size: int
+
+    @property
+    def number(self) -> int | None:
+        """As logrotate counts, from the newest file."""
+        return int(self.stamp[1:]) if re.fullmatch(r"\.\d{1,5}", self.stamp) else None
+
+    @property
+    def scheme(self) -> tuple[bool, bool]:
+        return self.is_appended, self.number is None
+
+    @property
+    def age(self) -> tuple[int, ...]:
+        """Sorts the files of one scheme, oldest first."""
+        if self.number is None:
+            return tuple(map(int, re.findall(r"\d+", self.stamp)))
+        # Libraries that put the number before the extension count in either direction.
+        return (-self.number,) if self.is_appended else (self.modified, -self.number)
+
+
+def without_rotation(name: str) -> str:
+    """A file's name without what rotation and compression have appended to it."""
+    return re.sub(rf"(?:{_STAMP})?{_PACKED}$", "", name, count=1)
+
+
+def live_log(paths: Sequence[Path]) -> Path:
+    """The last path, or the one that it is a rotated file of, as a glob sorts those last."""
+    last = paths[-1]
+    logs = (p for p in paths if p.parent == last.parent and _rotated_name(p).fullmatch(last.name))
+    return next(logs, last)
+
+
+def mark_of(path: Path, head: bytes, status: os.stat_result, unread: int = 0) -> LogMark:
+    name = str(path.absolute())
+    return LogMark(name, len(head), digest_of(head), status.st_ino, status.st_mtime_ns, unread)
+
+
+def first_bytes(file: io.BufferedReader) -> bytes:
+    """Those by which a file is found again. A file that is still being compressed has none."""
+    file.seek(0)
+    if not (opener := opener_of(file)):
+        return os.pread(file.fileno(), _HEAD, 0)
+    with contextlib.suppress(Exception):  # each decompressor has errors of its own
+        return bytes(opener(file).read(_HEAD))
+    return b""
+
+
+class LogFile:
+    """One file of a log. If it is copied and truncated, reading goes on in the copy."""
+
+    def __init__(self, followed: "FollowedLog", path: Path, is_successor: bool) -> None:
+        self.name = str(path)
+        self.is_successor = is_successor  # the file before it was found, so it is not that one
+        self._log = followed
+        self._file = path.open("rb")
+        self.head = first_bytes(self._file)
+        self.mark = mark_of(followed.path, self.head, os.fstat(self._file.fileno()))
+
+    def close(self) -> None:
+        self._file.close()
+
+    def chunks(self, wait: bool) -> Iterator[bytes]:
+        """With `wait` they end once the log has a newer file, and an empty one is a pause."""
+        offset, last = 0, b""
+        while True:
+            self._check_stop()
+            if self._is_compressed():
+                yield from self._decompressed_after(offset)
+                return
+            # Look before reading, so that all that was written before a rotation is read.
+            descriptor = self._file.fileno()
+            is_complete = not wait or self._log.has_moved_on(self.mark)
+            data = os.pread(descriptor, len(last) + CHUNK, offset - len(last))
+            status = os.fstat(descriptor)
+            if not data.startswith(last) or os.pread(descriptor, len(self.head), 0) != self.head:
+                self._go_to_copy()
+                continue
+            chunk = data[len(last) :]
+            if is_complete and not chunk:
+                return
+            if chunk:
+                if offset <= len(self.head) < _HEAD:
+                    self.head += chunk[len(self.head) - offset : _HEAD - offset]
+                offset, last = offset + len(chunk), data[-_TAIL:]
+                unread = max(0, status.st_size - offset)
+                self.mark = mark_of(self._log.path, self.head, status, unread)
+            yield chunk
+            if not chunk:
+                self._log.stop.wait(_POLL)
+
+    def _check_stop(self) -> None:
+        if self._log.stop.is_set():
             raise StoppedError
 
+    def _decompressed_after(self, offset: int) -> Iterator[bytes]:
+        for chunk in decompressed(self._file, self.name):
+            self._check_stop()
+            if len(chunk) > offset:
+                yield chunk[offset:]
+            offset = max(0, offset - len(chunk))
 
-def _replaced(descriptor: int, path: Path) -> bool:
-    """A writer keeps to the old file until it reopens its log, so the new one must have bytes."""
+    def _is_compressed(self) -> bool:
+        self._file.seek(0)
+        return bool(opener_of(self._file))
+
+    def _go_to_copy(self) -> None:
+        truncated = os.fstat(self._file.fileno())
+        while True:
+            listing = self._log.listing()
+            copy = _find(self.mark, listing)
+            if not copy or any(file.inode == truncated.st_ino for file in listing):
+                _warn_of_loss(self.mark, "was truncated")
+                raise TruncatedError
+            with contextlib.suppress(FileNotFoundError):
+                file = copy.path.open("rb")
+                if (status := os.fstat(file.fileno())).st_ino == copy.inode:
+                    break
+                file.close()
+        self._file.close()
+        self._file, self.mark = file, mark_of(self._log.path, self.head, status)
+
+
+class FollowedLog:
+    """The files of the log at `path`, in order and without end.
+
+    They begin with the one that `resumed` marks. Without that they begin with the newest rotated
+    files that are `named`, and else with the live file.
+    """
+
+    def __init__(
+        self, path: Path, named: Sequence[Path], resumed: LogMark | None, stop: threading.Event
+    ) -> None:
+        self.path, self.stop = path, stop
+        self._named = set(named)
+        self._resumed = resumed
+        self._last = resumed  # the file that the next one comes after
+        listing = self.listing()
+        if resumed:
+            coming = [_find(resumed, listing), *self._after(resumed, listing)]
+        else:
+            newest = max(listing, key=lambda file: file.modified, default=None)
+            files = [file for file in listing if newest and file.scheme == newest.scheme]
+            coming = [*itertools.takewhile(lambda file: file.path in self._named, files[::-1])]
+            if older := files[: len(files) - len(coming)]:
+                head = _head(older[-1])
+                self._last = LogMark("", len(head), digest_of(head), *older[-1][3:5])
+        rotated = [file.path for file in listing if file not in coming and file.path in self._named]
+        self._first = None if resumed or not coming else coming[-1]
+        known = {path, *(file.path for file in listing)}
+        # The named files that `files` will not come to.
+        self.read_first = [*(other for other in named if other not in known), *rotated]
+
+    def files(self) -> Iterator[LogFile | Pause]:
+        while not self.stop.is_set():
+            if not (file := self._open_next()):
+                yield Pause.IDLE
+                self.stop.wait(_POLL)
+                continue
+            with contextlib.closing(file):
+                yield file
+            self._last, self._resumed, self._first = file.mark, None, None
+            log.info("Finished %s. Going on with the log's next file.", file.name)
+
+    def listing(self) -> list[RotatedFile]:
+        """The rotated files that hold anything, oldest first."""
+        pattern = _rotated_name(self.path)
+        while True:
+            with contextlib.suppress(FileNotFoundError):  # it is being rotated just now
+                files: dict[tuple[str, bool], RotatedFile] = {}
+                # While a file is being compressed, the plain one sorts first and stands for both.
+                for name in sorted(filter(pattern.fullmatch, _names_in(self.path.parent))):
+                    appended, inserted = pattern.findall(name)[0]
+                    status = (path := self.path.with_name(name)).stat()
+                    key = appended or inserted, bool(appended)
+                    facts = status.st_ino, status.st_mtime_ns, status.st_size
+                    files.setdefault(key, RotatedFile(path, *key, *facts))
+                filled = (file for file in files.values() if _head(file))
+                return sorted(filled, key=lambda file: (file.scheme, file.age))
+
+    def has_moved_on(self, current: LogMark) -> bool:
+        """A writer keeps to the old file until it reopens its log, so a new one must have bytes."""
+        with contextlib.suppress(FileNotFoundError):
+            status = self.path.stat()
+            if status.st_ino == current.inode or status.st_size:
+                return status.st_ino != current.inode
+        return bool(self._after(current, self.listing()))
+
+    def _after(self, mark: LogMark | None, listing: list[RotatedFile]) -> list[RotatedFile]:
+        if mark and (found := _find(mark, listing)):
+            later = listing[listing.index(found) + 1 :]
+            return [file for file in later if file.scheme == found.scheme]
+        since = mark.modified if mark else 0
+        return [file for file in listing if file.is_appended and file.modified > since]
+
+    def _open_next(self) -> LogFile | None:
+        """None if there is no next file yet, or if the files moved while it was chosen."""
+        listing, last = self.listing(), self._last
+        previous = last and _find(last, listing)
+        with contextlib.ExitStack() as opened, contextlib.suppress(FileNotFoundError):
+            live = None
+            with contextlib.suppress(FileNotFoundError):
+                live = LogFile(self, self.path, is_successor=bool(previous))
+                opened.callback(live.close)
+            later = self._after(last, listing)
+            if self._first and not later:
+                later = [file for file in listing if file.scheme == self._first.scheme]
+            if later and live and live.head.startswith(_head(later[-1])):
+                later.pop()  # a copy of the live file, which is about to be truncated
+            stayed = self._resumed and live and _begins(live.head, self._resumed)
+            if stayed and live and last and (not previous or live.mark.inode == last.inode):
+                chosen, live.is_successor, later = live, False, []
+            elif self._resumed and previous:
+                chosen, later = LogFile(self, previous.path, is_successor=False), []
+            elif later:
+                chosen = LogFile(self, later[0].path, is_successor=bool(previous))
+            elif live and live.head:
+                chosen = live
+            else:
+                return None
+            if self.listing() != listing:
+                chosen.close()
+                return None
+            if chosen is live:
+                opened.pop_all()
+            if last and last.path and not previous and not stayed and (self._resumed or later):
+                _warn_of_loss(last, "was rotated or truncated")
+            elif previous and previous.is_appended and chosen.is_successor:
+                _warn_of_gap(previous, later)
+            return chosen
+        return None
+
+
+def _rotated_name(path: Path) -> re.Pattern[str]:
+    """app.log.1 or app.log-20270131, and app.1.log or app-2027-01-31.log, compressed or not."""
+    name, stem, suffix = map(re.escape, (path.name, path.stem, path.suffix))
+    return re.compile(rf"(?:{name}({_STAMP})|{stem}(\.\d{{1,5}}|{_DATE}){suffix}){_PACKED}")
+
+
+def _names_in(folder: Path) -> list[str]:
+    with contextlib.suppress(OSError):  # a log may be readable in a folder that is not
+        return [entry.name for entry in folder.iterdir() if entry.is_file()]
+    return []
+
+
+@functools.lru_cache(maxsize=512)
+def _head(rotated: RotatedFile) -> bytes:
     try:
-        current = path.stat()
-    except FileNotFoundError:
-        return False
-    return current.st_size > 0 and not os.path.samestat(current, os.fstat(descriptor))
+        with rotated.path.open("rb") as file:
+            if os.fstat(file.fileno()).st_ino != rotated.inode:
+                raise FileNotFoundError
+            return first_bytes(file)
+    except PermissionError:
+        log.warning("%s may not be read, so any new records in it are left out.", rotated.path)
+        return b""
+
+
+def _begins(head: bytes, mark: LogMark) -> bool:
+    return digest_of(head[: mark.size]) == mark.head
+
+
+def _find(mark: LogMark, listing: Sequence[RotatedFile]) -> RotatedFile | None:
+    """What the marked file has become. Of several that begin alike, the first since the mark."""
+    recent = (file for file in listing if file.modified > mark.modified - _SECOND)
+    return min(
+        (file for file in recent if _begins(_head(file), mark)),
+        key=lambda file: (file.modified < mark.modified, file.inode != mark.inode),
+        default=None,
+    )
+
+
+def _warn_of_loss(mark: LogMark, event: str) -> None:
+    when = datetime.fromtimestamp(mark.modified / _SECOND, UTC)
+    amount = (
+        f"At least {mark.unread:,} unread bytes are" if mark.unread else "If it had more, that is"
+    )
+    log.warning(
+        "%s %s, and no rotated file holds what it had. It was last read as of %s. %s gone.",
+        *(mark.path, event, f"{when:%Y-%m-%d %H:%M:%S} UTC", amount),
+    )
+
+
+def _warn_of_gap(previous: RotatedFile, later: Sequence[RotatedFile]) -> None:
+    following = (later[0].number or 0) if later else 0
+    if (missing := (previous.number or 0) - following - 1) > 0:
+        log.warning(
+            "The %d rotated files after %s are gone or empty, so nothing is learned from them.",
+            *(missing, previous.path),
+        )

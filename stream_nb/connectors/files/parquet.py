@@ -1,49 +1,55 @@
-"""Parquet files, read a slice of rows at a time."""
+"""Reads a Parquet file from its first new row."""
 
+import functools
 import io
 from collections.abc import Iterator
 
-from stream_nb.connectors.files.bookmarks import Bookmarks, FileCursor
+from stream_nb.connectors.files.bookmarks import Block, FileCursor, digest_of
+from stream_nb.connectors.files.fingerprints import hash_rows
 from stream_nb.connectors.files.unpacking import CHUNK
-from stream_nb.connectors.source import (
-    Origin,
-    Pause,
-    Positions,
-    SourceBatch,
-    SourceConfig,
-    SourceStream,
-    numbering,
-)
+from stream_nb.connectors.source import Pause, SourceConfig, SourceStream, StoppedError
 from stream_nb.formats.parquet import parquet_tables
+from stream_nb.native.arrays import Array
+from stream_nb.records.table import Frame
 
 
-def read_parquet(
-    file: io.BufferedReader,
-    name: str,
-    config: SourceConfig,
-    bookmarks: Bookmarks | None,
-    rewindable: bool,
-) -> SourceStream:
-    """Its bookmark covers the whole file, which cannot grow, and counts the rows that are done."""
+def read_parquet(file: io.BufferedReader, cursor: FileCursor, config: SourceConfig) -> SourceStream:
+    def check_stop() -> None:
+        if config.stop.is_set():
+            raise StoppedError
 
     def chunks() -> Iterator[bytes]:
         file.seek(0)
-        return iter(lambda: file.read(CHUNK), b"")
+        while chunk := file.read(CHUNK):
+            check_stop()
+            yield chunk
 
-    trail = FileCursor(name, chunks, config if rewindable else SourceConfig(), bookmarks)
-    if config.positions is not None:
-        for chunk in chunks():
-            trail.advance(chunk)
-    done, bookmark = trail.start.records, trail.ahead(b"")
-    origin = Origin(name, is_new=not done, rewindable=rewindable, answered=trail.answered)
-    for table, progress in parquet_tables(file, name, done):
-        if config.stop.is_set():
-            return
+    def tables(skip: int) -> Iterator[tuple[Frame, float]]:
+        for table, progress in parquet_tables(file, cursor.origin.name, skip):
+            check_stop()
+            if table.size:
+                yield table, progress
 
-        def positions(rows: int, before: int = done) -> Positions:
-            return bookmark(0, before + rows, 0) if rewindable else {}
-
-        ids, done = numbering(done, table.size), done + table.size
-        yield SourceBatch(origin, table, ids, positions, progress)
-    trail.leave(done, 0)
+    if cursor.must_search:
+        learned, answered, _ = cursor.search_by_bytes(chunks)
+        cursor.origin.answered = answered.get("records", 0)
+        cursor.search(((Block(t), _hashes(t)) for t, _ in tables(0)), learned.get("records", 0))
+    cursor.begin()
+    if not cursor.is_read:
+        for table, _ in tables(cursor.records) if cursor.records < cursor.start.records else ():
+            known = _hashes(table)[: cursor.start.records - cursor.records]
+            cursor.skip(known)
+            if cursor.records == cursor.start.records:
+                break
+        for table, progress in tables(cursor.records):
+            yield cursor.batch(Block(table), functools.partial(_hashes, table), progress)
+    cursor.finish()
     yield Pause.END
+
+
+def _hashes(table: Frame) -> Array:
+    """The names of the columns are part of each row."""
+    frame = table.columns(())[0]
+    names = digest_of("\0".join(frame.columns).encode())
+    hashes: Array = hash_rows(frame) ^ int(names, 16)
+    return hashes

@@ -1,33 +1,45 @@
-"""Opens a path or standard input, and reads it as what its first bytes show it to be."""
+"""Files and standard input as sources. Each is read as what its first bytes show it to be."""
 
+import contextlib
 import dataclasses
 import io
 import logging
 import os
 import re
-import shutil
 import stat
 import tempfile
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath
 from typing import Any
 
-from stream_nb.connectors.files import pipe, sheets
-from stream_nb.connectors.files.bookmarks import Bookmarks, FileCursor
+from stream_nb.connectors.files import follow, pipe, sheets
+from stream_nb.connectors.files.bookmarks import Bookmarks, FileCursor, Layout, LogMark
 from stream_nb.connectors.files.envelope import unwrapped
-from stream_nb.connectors.files.follow import tail
 from stream_nb.connectors.files.parquet import read_parquet
-from stream_nb.connectors.files.text import Text
-from stream_nb.connectors.files.unpacking import Chunks, as_utf8, chunks_of, decompressed, opener_of
-from stream_nb.connectors.source import Origin, Source, SourceConfig, SourceStream
+from stream_nb.connectors.files.text import TextReader
+from stream_nb.connectors.files.unpacking import (
+    CHUNK,
+    Chunks,
+    as_utf8,
+    chunks_of,
+    decompressed,
+    opener_of,
+)
+from stream_nb.connectors.source import (
+    Origin,
+    Pause,
+    Source,
+    SourceConfig,
+    SourceStream,
+    StoppedError,
+)
 from stream_nb.errors import SettingsError, StreamNBError
 from stream_nb.formats.format import Options
 
 log = logging.getLogger(__name__)
 
 _ZIP, _PARQUET, _OLD_EXCEL = b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0"
-_PACKED = (".gz", ".zst", ".zstd", ".xz", ".bz2")
 _WHOLE = (_ZIP, _PARQUET, _OLD_EXCEL)  # these cannot be read from front to back
 _NOT_DATA = re.compile(
     r"(?:^|/)(?:\.[^./]|__macosx/|(?:readme|licen[cs]e)(?:\.\w+)?$)", re.IGNORECASE
@@ -36,59 +48,100 @@ _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 
 
 class FileSource(Source):
-    """Files, one after the other. With `follow`, the last is read on as it grows."""
+    """Files, one after the other. With `follow`, the last is a log that is read on as it grows."""
 
     def __init__(self, paths: Sequence[str], follow: bool = False) -> None:
-        self._paths, self._follow = paths, follow
+        self._paths, self._follow = list(map(Path, paths)), follow
 
     def read(self, config: SourceConfig) -> SourceStream:
         bookmarks = None if config.positions is None else Bookmarks(config.positions)
-        for number, path in enumerate(self._paths, 1):
-            follow = self._follow and number == len(self._paths)
-            yield from _read_path(Path(path), config, bookmarks, follow)
+        with contextlib.suppress(StoppedError):
+            if self._follow and (live := follow.live_log(self._paths)).is_file():
+                yield from _read_log(live, self._paths, config, bookmarks)
+            else:
+                for path in self._paths:
+                    yield from _read_path(path, config, bookmarks)
+                while self._follow:  # a named pipe, whose next writer is awaited
+                    yield from _read_path(self._paths[-1], config, bookmarks)
 
 
 class StdinSource(Source):
     def read(self, config: SourceConfig) -> SourceStream:
         if os.isatty(0):
             log.info("Reading records from the keyboard. End with Ctrl-D.")
-        return _read_pipe(os.dup(0), "stdin", config)
+        with contextlib.suppress(StoppedError):
+            yield from _read_pipe(os.dup(0), "stdin", config)
 
 
-def _read_path(
-    path: Path, config: SourceConfig, bookmarks: Bookmarks | None, follow: bool
+def _read_path(path: Path, config: SourceConfig, bookmarks: Bookmarks | None) -> SourceStream:
+    if config.stop.is_set():
+        raise StoppedError
+    with _explaining_errors(path), path.open("rb") as file:
+        status = os.fstat(file.fileno())
+        if stat.S_ISREG(status.st_mode):
+            mark = follow.mark_of(path, follow.first_bytes(file), status)
+            yield from _SeekableFile(
+                file, str(path), status.st_size, config, bookmarks, mark
+            ).read()
+        else:
+            yield from _read_pipe(os.dup(file.fileno()), str(path), config)
+
+
+def _read_log(
+    path: Path, named: Sequence[Path], config: SourceConfig, bookmarks: Bookmarks | None
 ) -> SourceStream:
-    while not config.stop.is_set():
-        try:
-            with path.open("rb") as file:
-                if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
-                    yield from _read_pipe(os.dup(file.fileno()), str(path), config)
-                    return
-                growing = (lambda f=file: tail(f, path, config.stop)) if follow else None
-                yield from _File(file, str(path), config, bookmarks, rewindable=True).read(growing)
-        except OSError as error:
-            raise StreamNBError(f"Cannot read {path}: {error.strerror}.") from None
-        if not follow:
-            return
+    with _explaining_errors(path), path.open("rb") as live:
+        if live.peek(4).startswith(_WHOLE) or config.options.transpose or opener_of(live):
+            raise SettingsError(
+                f"{path} cannot be followed: only plain text grows a record at a time. "
+                "Leave out --follow."
+            )
+    resumed = bookmarks.latest_at(str(path.absolute())) if bookmarks and not config.again else None
+    followed = follow.FollowedLog(path, named, resumed and resumed.log, config.stop)
+    for other in followed.read_first:
+        yield from _read_path(other, config, bookmarks)
+    layout = resumed.layout if resumed else Layout()
+    with _explaining_errors(path):
+        for file in followed.files():
+            if isinstance(file, Pause):
+                yield file
+                continue
+            cursor = FileCursor(Origin(file.name), config, bookmarks)
+            yield from _read_log_file(file, cursor, layout, config)
+            layout = cursor.layout
+
+
+def _read_log_file(
+    file: follow.LogFile, cursor: FileCursor, inherited: Layout, config: SourceConfig
+) -> SourceStream:
+    def chunks(wait: bool = False) -> Iterator[bytes]:
+        return as_utf8(file.chunks(wait), file.name, config.options.encoding)
+
+    cursor.log = lambda: file.mark
+    cursor.rotated_from = file.mark.path if file.is_successor else ""
+    reader = TextReader(cursor, chunks, config.options, _suffix(file.mark.path), inherited)
+    try:
+        yield from reader.read(growing=chunks(wait=True))
+    except follow.TruncatedError:  # and a line that was half read is dropped
+        cursor.finish()
+        yield Pause.END
 
 
 def _read_pipe(descriptor: int, name: str, config: SourceConfig) -> SourceStream:
     """A pipe is always new. What cannot be read as it arrives is first copied to a file."""
-    config = dataclasses.replace(config, positions=None)
     file = pipe.open_pipe(descriptor)  # never closed: a thread may be waiting on it
     blocking = as_utf8(_unless_whole(file, name, config), name, config.options.encoding)
     chunks = pipe.as_they_arrive(blocking, config.stop)
     try:
-        trail = FileCursor(name, lambda: chunks, config, None)
-        yield from Text(Origin(name, rewindable=False), chunks, trail, config).read(
-            "", lambda: None
-        )
+        cursor = FileCursor(Origin(name, rewindable=False), config, None)
+        yield from TextReader(cursor, lambda: chunks, config.options).read()
     except _NeededWholeError:
         with tempfile.TemporaryFile() as copy:
-            shutil.copyfileobj(file, copy)
+            copy.writelines(pipe.as_they_arrive(iter(lambda: file.read1(CHUNK), b""), config.stop))
+            size = copy.tell()
             copy.seek(0)
             with os.fdopen(os.dup(copy.fileno()), "rb") as whole:
-                yield from _File(whole, name, config, None, rewindable=False).read()
+                yield from _SeekableFile(whole, name, size, config, None, rewindable=False).read()
 
 
 class _NeededWholeError(Exception):
@@ -101,48 +154,63 @@ def _unless_whole(file: io.BufferedReader, name: str, config: SourceConfig) -> I
     yield from decompressed(file, name)
 
 
+@contextlib.contextmanager
+def _explaining_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise StreamNBError(f"Cannot read {error.filename or path}: {error.strerror}.") from None
+
+
+def _suffix(name: str) -> str:
+    return PurePath(follow.without_rotation(name.lower())).suffix
+
+
 @dataclasses.dataclass
-class _File:
-    """Bytes that can be read again from their start."""
+class _SeekableFile:
+    """A file, an archive's member or a pipe's copy: bytes that can be read more than once."""
 
     file: Any
     name: str
+    size: int
     config: SourceConfig
     bookmarks: Bookmarks | None
-    rewindable: bool
-    size: int = 0
+    mark: LogMark | None = None
+    rewindable: bool = True
 
-    def read(self, growing: Callable[[], Iterator[bytes]] | None = None) -> SourceStream:
-        self.size = self.size or os.fstat(self.file.fileno()).st_size or 1
+    def read(self) -> SourceStream:
+        self.file.seek(0)
         magic, options = self.file.peek(4)[:4], self.config.options
-        if growing and (magic in _WHOLE or options.transpose or opener_of(self.file)):
-            raise SettingsError(
-                f"{self.name} cannot be followed: only plain text grows a record at a time. "
-                "Leave out --follow."
-            )
         if magic == _PARQUET or options.format == "parquet":
-            yield from read_parquet(
-                self.file, self.name, self.config, self.bookmarks, self.rewindable
-            )
+            yield from read_parquet(self.file, self._cursor(), self.config)
         elif magic == _OLD_EXCEL:
             yield from self._read_workbook()
         elif magic == _ZIP or options.format == "xlsx":
             yield from self._read_zip()
         elif options.transpose:
-            yield from self._read_made(*sheets.transposed(self._chunks(), self.name, options))
-        elif not growing and (records := self._unwrapped()):
-            yield from self._read_text(
-                records, dataclasses.replace(self.config, options=options._replace(format="json"))
-            )
+            yield from self._read_converted(*sheets.transposed(self._text(), self.name, options))
+        elif records := self._unwrapped():
+            yield from self._read_text(records, options._replace(format="json"))
         else:
-            chunks = as_utf8(growing(), self.name, options.encoding) if growing else None
-            yield from self._read_text(self._chunks, self.config, chunks)
+            yield from self._read_text(self._text, options)
+
+    def _cursor(self) -> FileCursor:
+        origin = Origin(self.name, rewindable=self.rewindable)
+        cursor = FileCursor(origin, self.config, self.bookmarks)
+        cursor.log = lambda: self.mark
+        return cursor
+
+    def _until_stopped(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
+        for chunk in filter(None, chunks):
+            if self.config.stop.is_set():
+                raise StoppedError
+            yield chunk
 
     def _bytes(self) -> Iterator[bytes]:
         self.file.seek(0)
-        return decompressed(self.file, self.name)
+        return self._until_stopped(decompressed(self.file, self.name))
 
-    def _chunks(self) -> Iterator[bytes]:
+    def _text(self) -> Iterator[bytes]:
         return filter(None, as_utf8(self._bytes(), self.name, self.config.options.encoding))
 
     def _unwrapped(self) -> Chunks | None:
@@ -151,27 +219,19 @@ class _File:
             return None
         return unwrapped(self._bytes, self.name, options)
 
-    def _read_text(
-        self,
-        chunks: Chunks,
-        config: SourceConfig,
-        growing: Iterator[bytes] | None = None,
-    ) -> SourceStream:
-        trail = FileCursor(self.name, chunks, config, self.bookmarks)
-        origin = Origin(self.name, is_new=not trail.start.records, rewindable=self.rewindable)
-        origin.answered = trail.answered
-        suffixes = [s for s in PurePath(self.name.lower()).suffixes if s not in _PACKED]
-        return Text(origin, growing or chunks(), trail, config).read(
-            "".join(suffixes[-1:]), lambda: None if growing else self.file.tell() / self.size
+    def _read_text(self, chunks: Chunks, options: Options) -> SourceStream:
+        reader = TextReader(
+            self._cursor(), lambda: self._until_stopped(chunks()), options, _suffix(self.name)
         )
+        return reader.read(lambda: self.file.tell() / (self.size or 1))
 
-    def _read_made(self, text: bytes, options: Options) -> SourceStream:
-        config = dataclasses.replace(self.config, options=options)
-        return self._read_text(chunks_of(text), config)
+    def _read_converted(self, text: bytes, options: Options) -> SourceStream:
+        return self._read_text(chunks_of(text), options)
 
     def _read_workbook(self) -> SourceStream:
         self.file.seek(0)
-        return self._read_made(*sheets.workbook_as_csv(self.file, self.name, self.config.options))
+        options = self.config.options
+        return self._read_converted(*sheets.workbook_as_csv(self.file, self.name, options))
 
     def _read_zip(self) -> SourceStream:
         try:
@@ -187,15 +247,12 @@ class _File:
                 raise StreamNBError(f"{self.name} holds no file of data. Check the archive.")
             for member in members:
                 with archive.open(member) as file:
-                    name = f"{self.name}/{member.filename}"
-                    buffered = io.BufferedReader(file)  # type: ignore[type-var]
-                    yield from _File(
-                        buffered,
-                        name,
-                        self.config,
-                        self.bookmarks,
-                        self.rewindable,
-                        member.file_size,
+                    yield from dataclasses.replace(
+                        self,
+                        file=io.BufferedReader(file),  # type: ignore[type-var]
+                        name=f"{self.name}/{member.filename}",
+                        size=member.file_size,
+                        mark=None,
                     ).read()
         except (zipfile.BadZipFile, RuntimeError) as error:  # encrypted, or packed oddly
             raise StreamNBError(f"{self.name} cannot be unzipped: {error}.") from None

@@ -1,59 +1,107 @@
-"""Cuts chunks of text into tables, as they arrive, and keeps count of where each record lies."""
+"""Reads a text from its first new record, cutting it into tables as its chunks arrive."""
 
+import contextlib
+import functools
+import logging
 import re
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 
-from stream_nb.connectors.files.bookmarks import FileCursor
-from stream_nb.connectors.source import (
-    FIRST_ROWS,
-    MAX_ROWS,
-    Origin,
-    Pause,
-    Positions,
-    SourceBatch,
-    SourceConfig,
-    SourceStream,
-    StoppedError,
-    numbering,
-)
+import numpy as np
+
+from stream_nb.connectors.files.bookmarks import Block, FileCursor, Layout
+from stream_nb.connectors.files.fingerprints import Fingerprint, hash_spans
+from stream_nb.connectors.files.unpacking import Chunks
+from stream_nb.connectors.source import FIRST_ROWS, MAX_ROWS, Pause, SourceStream
 from stream_nb.errors import StreamNBError
-from stream_nb.formats.detection import Opening, open_format
-from stream_nb.formats.format import Format, TextTable
+from stream_nb.formats.delimited import Delimited
+from stream_nb.formats.detection import open_format
+from stream_nb.formats.format import Format, Options, TextTable
 from stream_nb.formats.json_formats import JsonDocument
+from stream_nb.native.arrays import Array
 from stream_nb.records.limits import MAX_RECORD_BYTES, TOO_LARGE
 from stream_nb.records.table import Refusal
 
+log = logging.getLogger(__name__)
+
 _LINE_END = re.compile(rb"\r\n|\n|\r")
+_WORD = re.compile(rb"\w+")
+_BOM = b"\xef\xbb\xbf"
 _KEPT = 1 << 12  # bytes of a record that is too large to keep
-_CONTINUED = "this was added to the last line of the file after that line had been read"
+_TITLE_LINES = 20
+# These come from the model, or choose the text that a bookmark is then looked up for.
+_NOT_REMEMBERED = ("label", "expected", "encoding", "sheet", "transpose")
 
 
-class Text:
-    """An empty chunk means that nothing more has arrived. The chunks end where the text does."""
+class TextCutter:
+    """Cuts chunks of UTF-8 into blocks of records. An empty chunk means that no more has come."""
 
-    def __init__(
-        self, origin: Origin, chunks: Iterator[bytes], trail: FileCursor, config: SourceConfig
-    ) -> None:
-        self._origin, self._chunks, self._trail, self._reading = origin, chunks, trail, config
-        self._buffer, self._final, self._limit = b"", False, FIRST_ROWS
-        self._records, self._lines = trail.start.records, trail.start.lines
+    def __init__(self, name: str, chunks: Iterator[bytes]) -> None:
+        self.limit = MAX_ROWS  # records in the next block
+        self.header = b""  # all of a table up to its first record
+        self.names = b""  # the line of that which names the columns
+        self._name, self._chunks = name, chunks
+        self._format: Format | None = None
+        self._buffer, self._final = b"", False
+        self._offset = self._lines = 0
 
-    def read(self, suffix: str, progress: Callable[[], float | None]) -> SourceStream:
-        try:
-            opening = yield from self._open(suffix)
-            if opening:
-                yield from self._go_to_start(opening)
-                yield from self._cut_all(opening.format, progress)
-        except StoppedError:
+    def open(self, suffix: str, options: Options, header: bytes) -> Iterator[Pause]:
+        """Finds the format and passes over any title. A table with no header gets `header`."""
+        opening, added = None, b""
+        while not opening and not self._final:
+            if len(self._buffer) > 2 * MAX_RECORD_BYTES:
+                raise StreamNBError(f"The first row of {self._name} has no end: {TOO_LARGE}.")
+            yield from self._fill()
+            added = b"" if _has_header(self._buffer, header) else header
+            opening = open_format(added + self._buffer, suffix, options, self._final)
+        if not opening:
             return
-        self._trail.leave(self._records, self._lines)
-        yield Pause.END
+        self._format, text = opening.format, added + self._buffer
+        if isinstance(opening.format, Delimited) and options.header:
+            end = _LINE_END.search(text, opening.size)
+            self.header = text[: end.start() if end else len(text)] + b"\n"
+            self.names = self.header[opening.size :].removeprefix(_BOM).replace(b'"', b"")
+        if not added:
+            yield from self.skip_to(opening.size, opening.lines)
 
-    def _fill(self) -> SourceStream:
-        """Wait for more bytes, or for the end."""
+    def skip_to(self, offset: int, lines: int) -> Iterator[Pause]:
+        self._lines = max(self._lines, lines)
+        while self._offset < offset and (self._buffer or not self._final):
+            self._use(min(len(self._buffer), offset - self._offset))
+            if self._offset < offset:
+                yield from self._fill()
+
+    def blocks(self) -> Iterator[Block | Pause]:
+        unfinished = False
+        while self._format and (self._buffer or not self._final):
+            limit = self.limit
+            cut = self._format.cut(self._buffer, self._lines + 1, limit, unfinished)
+            if cut.table.size:
+                yield Block(cut.table, self._offset, self._lines, unfinished)
+            self._use(cut.size)
+            self._lines += cut.lines
+            drained = not cut.size or (cut.table.size < limit and cut.lines < limit)
+            if not cut.size and len(self._buffer) > MAX_RECORD_BYTES:
+                yield from self._refuse_large()
+            elif drained and not self._final:
+                yield from self._fill()
+            elif not cut.size:
+                unfinished = True
+
+    def hashes(self, block: Block) -> Array:
+        """Line ends, and the quotes of a table, may differ each time that a file is saved."""
+        ignored = b'\r"' if isinstance(self._format, Delimited) else b"\r"
+        if not isinstance(table := block.table, TextTable):
+            kept = table.original(0)
+            return hash_spans(kept, np.array([0]), np.array([len(kept)]), ignored)
+        starts, ends = table.places["start"], table.places["end"]
+        if len(table.data) > MAX_RECORD_BYTES:  # as if `_refuse_large` had cut them
+            ends = np.where(ends - starts > MAX_RECORD_BYTES, starts + _KEPT, ends)
+        return hash_spans(table.data, starts, ends, ignored)
+
+    def _fill(self) -> Iterator[Pause]:
+        """Waits for more bytes, or for the end."""
         for chunk in self._chunks:
-            if self._origin.rewindable and self._reading.stop.is_set():
-                raise StoppedError
             if chunk:
                 self._buffer += chunk
                 return
@@ -61,88 +109,145 @@ class Text:
         self._final = True
 
     def _use(self, size: int) -> None:
-        self._trail.advance(memoryview(self._buffer)[:size])
-        self._buffer = self._buffer[size:]
+        self._buffer, self._offset = self._buffer[size:], self._offset + size
 
-    def _open(self, suffix: str) -> Generator[SourceBatch | Pause, None, Opening | None]:
-        opening = None
-        while not opening and not self._final:
-            if len(self._buffer) > 2 * MAX_RECORD_BYTES:
-                raise StreamNBError(
-                    f"The first row of {self._origin.name} has no end: {TOO_LARGE}."
-                )
-            yield from self._fill()
-            opening = open_format(self._buffer, suffix, self._trail.options, self._final)
-        return opening
-
-    def _go_to_start(self, opening: Opening) -> SourceStream:
-        """Pass over the title, or over what an earlier run has read."""
-        target, last = max(self._trail.start.size, opening.size), b"\n"
-        self._lines = max(self._lines, opening.lines)
-        while self._trail.size < target and (self._buffer or not self._final):
-            size = min(len(self._buffer), target - self._trail.size)
-            last = self._buffer[size - 1 : size] or last
-            self._use(size)
-            if self._trail.size < target:
-                yield from self._fill()
-        if self._records and last not in b"\r\n" and not isinstance(opening.format, JsonDocument):
-            self._lines -= 1  # the end of the file was counted as the end of that line
-            yield from self._refuse_line(_CONTINUED)
-
-    def _cut_all(self, text_format: Format, progress: Callable[[], float | None]) -> SourceStream:
-        while self._buffer or not self._final:
-            cut = text_format.cut(self._buffer, self._lines + 1, self._limit, self._final)
-            drained = cut.table.size < self._limit and cut.lines < self._limit
-            if cut.table.size:
-                yield self._delivery(cut.table, isinstance(text_format, JsonDocument), progress())
-                self._limit = MAX_ROWS
-            self._use(cut.size)
-            self._records, self._lines = self._records + cut.table.size, self._lines + cut.lines
-            if not cut.size and len(self._buffer) > MAX_RECORD_BYTES:
-                yield from self._refuse_large(text_format)
-            elif not self._final and (drained or not cut.size):
-                yield from self._fill()
-
-    def _delivery(self, table: TextTable, in_document: bool, progress: float | None) -> SourceBatch:
-        records, lines = self._records, self._lines
-        bookmark = self._trail.ahead(table.data)
-
-        def positions(rows: int) -> Positions:
-            if not self._origin.rewindable:
-                return {}
-            start, end, line = table.places[min(rows, table.size - 1)].item()
-            if rows < table.size:
-                return bookmark(start, records + rows, lines + line)
-            # Not past the last record: a longer export has no `]` or blank line there.
-            line += len(table.data[start:end].splitlines()) - in_document
-            if not in_document and (line_end := _LINE_END.match(table.data, end)):
-                end = line_end.end()
-            return bookmark(end, records + rows, lines + line)
-
-        return SourceBatch(self._origin, table, numbering(records, table.size), positions, progress)
-
-    def _refuse_line(self, cause: str) -> SourceStream:
-        """Refuse what is left of the current line, without holding more than a chunk of it."""
-        beginning = b""
+    def _refuse_large(self) -> Iterator[Block | Pause]:
+        """Refuses the current line, without holding more than a chunk of it."""
+        if isinstance(self._format, JsonDocument):  # where its next record begins cannot be known
+            raise StreamNBError(
+                f"{self._name}, line {self._lines + 1}: {TOO_LARGE}, or a brace is missing. "
+                "Mend it, or write the records as JSON Lines."
+            )
+        offset, beginning = self._offset, _LINE_END.split(self._buffer[:_KEPT])[0]
         while not (b"\n" in self._buffer or b"\r" in self._buffer or self._final):
-            beginning += self._buffer[: _KEPT - len(beginning)]
             self._use(len(self._buffer))
             yield from self._fill()
         end = _LINE_END.search(self._buffer)
-        beginning += self._buffer[: min(_KEPT - len(beginning), end.start() if end else _KEPT)]
         self._use(end.end() if end else len(self._buffer))
         self._lines += 1
         if beginning.strip():
-            self._records += 1
-            after = self._trail.ahead(b"")(0, self._records, self._lines)
-            table, ids = Refusal(beginning, self._lines, cause), numbering(self._records - 1, 1)
-            kept = after if self._origin.rewindable else {}
-            yield SourceBatch(self._origin, table, ids, lambda _: kept)
+            yield Block(Refusal(beginning, self._lines, TOO_LARGE), offset, self._lines - 1)
 
-    def _refuse_large(self, text_format: Format) -> SourceStream:
-        if isinstance(text_format, JsonDocument):  # where its next record begins cannot be known
-            raise StreamNBError(
-                f"{self._origin.name}, line {self._lines + 1}: {TOO_LARGE}, or a brace is missing. "
-                "Mend it, or write the records as JSON Lines."
-            )
-        yield from self._refuse_line(TOO_LARGE)
+
+@dataclass
+class TextReader:
+    """One file or pipe of text. Each call of `chunks` reads what it holds now, from its start."""
+
+    cursor: FileCursor
+    chunks: Chunks
+    options: Options
+    suffix: str = ""
+    inherited: Layout = field(default_factory=Layout)  # from the file before it in a log
+
+    def read(
+        self,
+        progress: Callable[[], float | None] = lambda: None,
+        growing: Iterator[bytes] | None = None,
+    ) -> SourceStream:
+        """With `growing`, the records come from those chunks, which wait for more."""
+        cursor = self.cursor
+        self.search()
+        cursor.begin()
+        if growing or not cursor.is_read:
+            cutter = TextCutter(cursor.origin.name, growing or self.chunks())
+            yield from self._open(cutter, cursor.layout)
+            if growing:
+                cursor.layout = Layout(cursor.layout.options, cutter.header or cursor.layout.header)
+            cursor.fingerprint = cursor.start.before or Fingerprint(cutter.names)
+            yield from cutter.skip_to(cursor.start.offset, cursor.start.lines)
+            yield from self._batches(cutter, progress)
+        cursor.finish()
+        yield Pause.END
+
+    def search(self) -> None:
+        """Sets the cursor's layout and start."""
+        cursor = self.cursor
+        cursor.layout = self._with_given(self.inherited)
+        if not cursor.must_search:
+            return
+        learned, answered, alike = cursor.search_by_bytes(self.chunks)
+        cursor.layout = self._with_given(Layout(learned["options"])) if learned else cursor.layout
+        cursor.layout = self._remembered_layout() or cursor.layout
+        cursor.origin.answered = answered.get("records", 0)
+        known = self._records_within(learned["size"]) if learned else 0
+        cutter = self._opened(cursor.layout)
+        cursor.fingerprint = Fingerprint(cutter.names)
+        blocks = (block for block in cutter.blocks() if isinstance(block, Block))
+        cursor.search(((block, cutter.hashes(block)) for block in blocks), known)
+        if alike and not cursor.start.records:
+            raise cursor.repeats("a file that began the same")
+
+    def _batches(self, cutter: TextCutter, progress: Callable[[], float | None]) -> SourceStream:
+        cursor = self.cursor
+        cutter.limit = min(cursor.start.records - cursor.records, MAX_ROWS) or FIRST_ROWS
+        for block in cutter.blocks():
+            if isinstance(block, Pause):
+                yield block
+            elif cursor.records < cursor.start.records:
+                cursor.skip(cutter.hashes(block))
+                cutter.limit = min(cursor.start.records - cursor.records, MAX_ROWS) or FIRST_ROWS
+            else:
+                yield cursor.batch(block, functools.partial(cutter.hashes, block), progress())
+                cutter.limit = MAX_ROWS
+
+    def _open(self, cutter: TextCutter, layout: Layout) -> Iterator[Pause]:
+        return cutter.open(self.suffix, self.options._replace(**layout.options), layout.header)
+
+    def _opened(self, layout: Layout) -> TextCutter:
+        cutter = TextCutter(self.cursor.origin.name, self.chunks())
+        list(self._open(cutter, layout))
+        return cutter
+
+    def _with_given(self, layout: Layout) -> Layout:
+        """Flags beat what is remembered."""
+        given = {
+            name: value
+            for name, value in self.options._asdict().items()
+            if name not in _NOT_REMEMBERED and value != Options._field_defaults[name]
+        }
+        return Layout(layout.options | given, layout.header)
+
+    def _remembered_layout(self) -> Layout | None:
+        """That of an earlier file, if it gives this one the same first record."""
+        bookmarks = self.cursor.bookmarks
+        assert bookmarks is not None
+        for stored in reversed(bookmarks.layouts):
+            if (layout := self._with_given(stored)) == self._with_given(Layout()):
+                continue
+            with contextlib.suppress(StreamNBError):  # it does not fit this file
+                cutter = self._opened(layout)
+                cutter.limit = 1
+                if isinstance(first := next(cutter.blocks(), None), Block):
+                    head = Fingerprint(cutter.names).digest(cutter.hashes(first))
+                    marks = bookmarks.beginning_like(head, first.table)
+                    if any(mark.layout == stored for mark in marks.values()):
+                        return layout
+        return None
+
+    def _records_within(self, size: int) -> int:
+        """How many records begin in the first bytes, as a bookmark of format 1 counts them."""
+        count = 0
+        for block in self._opened(self.cursor.layout).blocks():
+            if isinstance(block, Pause) or block.offset >= size:
+                break
+            if not isinstance(block.table, TextTable):
+                count += 1
+                continue
+            places = block.table.places[block.table.places["start"] < size - block.offset]
+            count += len(places)
+            if len(places) and places["end"][-1] > size - block.offset:
+                log.warning(
+                    "Record %s of %s was half written when an earlier release read it, and stays "
+                    "as it was read.",
+                    *(f"{count:,}", self.cursor.origin.name),
+                )
+        return count
+
+
+def _has_header(text: bytes, header: bytes) -> bool:
+    """Whether one of the first lines has most of the names in the last line of `header`."""
+    if not header:
+        return True
+    names = set(_WORD.findall(header.splitlines()[-1]))
+    lines = text[: len(header) + (1 << 16)].splitlines()[:_TITLE_LINES]
+    return any(2 * len(names.intersection(_WORD.findall(line))) > len(names) for line in lines)
