@@ -2,9 +2,9 @@
 
 import enum
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from stream_nb.formats.format import Options
 from stream_nb.native.arrays import Array
@@ -13,6 +13,8 @@ from stream_nb.records.table import Table
 
 # How far each source has been read: plain data, under keys that each source chooses.
 Positions = dict[str, Any]
+
+Item = TypeVar("Item")
 
 FIRST_ROWS = 1000  # a source begins with a small table, and goes on with large ones
 MAX_ROWS = 1 << 16
@@ -104,6 +106,14 @@ class Source(Protocol):
     def start_moves(self) -> bool:
         """Whether a second run without positions would start at another record."""
         return False
+
+
+def until_stopped(items: Iterable[Item], stop: threading.Event) -> Iterator[Item]:
+    """Raises StoppedError in place of the next item once `stop` is set."""
+    for item in items:
+        if stop.is_set():
+            raise StoppedError
+        yield item
 
 
 def numbering(before: int, size: int) -> range:

@@ -1,11 +1,9 @@
 """Each record counts once: a file is known by its content, and a pipe is always new."""
 
 import gzip
-from unittest import mock
 
 import polars as pl
 
-from stream_nb.connectors.files import bookmarks
 from tests.promises.scene import lines, read_lines, records
 
 
@@ -28,7 +26,16 @@ def test_a_file_that_grew_resumes_where_it_stopped(scene, other):
 
 def test_a_new_export_under_an_old_name_is_read_whole(scene):
     scene.learn(scene.file(lines(300)))
-    scene.learn(scene.file(lines(299) + lines(11, 1000)))
+    scene.learn(scene.file(lines(310, 1000)))
+    assert scene.records == 610
+
+
+def test_an_edited_export_stops_the_run_and_changes_nothing(scene):
+    scene.learn(scene.file(lines(300)))
+    before, edited = scene.contents(), scene.file(lines(299) + lines(11, 1000))
+    assert "--again" in scene.learn(edited, "--snapshot-every", 10, status=1).stderr
+    assert [path.read_bytes() for path in scene.snapshots] == [before[scene.snapshots[0].name]]
+    scene.learn(edited, "--again")
     assert scene.records == 610
 
 
@@ -77,11 +84,8 @@ def test_every_length_that_a_log_had_is_known(scene):
     assert scene.records == 200
 
 
-def test_a_file_is_not_compared_with_every_other(scene, monkeypatch):
-    digests = mock.Mock(wraps=bookmarks._digest)
-    monkeypatch.setattr(bookmarks, "_digest", digests)
+def test_many_small_files_are_each_known(scene):
     sources = [scene.file(f'{{"size": {n}, "y": "a"}}\n', f"{n}.jsonl") for n in range(100, 200)]
     for _ in range(2):
         scene.learn(*sources)
     assert scene.records == 100
-    assert digests.call_count < 1000

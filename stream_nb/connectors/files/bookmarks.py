@@ -188,10 +188,10 @@ class _PrefixSearch:
             head = before.digest(hashes[:1])
             self.candidates = self._bookmarks.beginning_like(head, block.table)
         for key, mark in self.candidates.items():
-            last, here = mark.unfinished, (before, block.offset, block.lines)
-            row = last.records - before.records if last else -1
-            if last and 0 <= row < len(hashes) and before.digest(hashes[:row]) == last.digest:
-                if last.begins(block.table.original(row)):
+            here, last = (before, block.offset, block.lines), mark.unfinished
+            if last and 0 <= (row := last.records - before.records) < len(hashes):
+                is_same_before = before.digest(hashes[:row]) == last.digest
+                if is_same_before and last.begins(block.table.original(row)):
                     self.found[key] = Start(last.records, last.digest, *here, last)
             rows = mark.records - before.records
             if 0 < rows <= len(hashes) and before.digest(hashes[:rows]) == mark.digest:
@@ -200,9 +200,9 @@ class _PrefixSearch:
     def furthest(self, file: Fingerprint) -> tuple[str | None, Start]:
         """The start, and the key of the bookmark that the file carries on."""
         whole = file.records, file.digest()
-        if any(whole in mark.earlier for mark in self.candidates.values()):
-            if not any(start.records == file.records for start in self.found.values()):
-                return None, Start(*whole)
+        is_whole = any(start.records == file.records for start in self.found.values())
+        if not is_whole and any(whole in mark.earlier for mark in self.candidates.values()):
+            return None, Start(*whole)
         return max(
             self.found.items(),
             key=lambda found: (found[1].records, bool(found[1].continued)),

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 RUN = 32  # records that are hashed together, since single ones may be too common to tell anything
 SAMPLE_SIZE = 48
 
+_NOTHING = np.int64(0), np.int64(0)
 _NO_HASHES = np.empty(0, np.uint64)
 _MIXER = np.uint64(0x9E37_79B9_7F4A_7C15)
 _MIXER_AFTER_RUN = np.uint64(pow(int(_MIXER), RUN, 1 << 64))
@@ -143,7 +144,7 @@ def _words(column: "pl.Series") -> Array:
 def _hash_spans(
     data: Array, starts: Array, ends: Array, ignored: Array, scratch: Array, hashes: Array
 ) -> None:
-    first, second = (ignored[0], ignored[-1]) if len(ignored) else (np.uint8(0), np.uint8(0))
+    first, second = (np.int64(ignored[0]), np.int64(ignored[-1])) if len(ignored) else _NOTHING
     for row in range(len(hashes)):
         hashes[row], has_ignored = _hash(data, starts[row], ends[row], first, second)
         if has_ignored and len(ignored):
@@ -155,7 +156,9 @@ def _hash_spans(
 
 
 @inlined
-def _hash(data: Array, start: int, end: int, first: int, second: int) -> tuple[np.uint64, bool]:
+def _hash(
+    data: Array, start: int, end: int, first: np.int64, second: np.int64
+) -> tuple[np.uint64, bool]:
     """The hash of some bytes, and whether `first` or `second` is among them."""
     code, found = np.uint64(end - start + 1) * _MIXER, np.uint64(0)
     for at in range(start, end, 8):

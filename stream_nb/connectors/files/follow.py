@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 from stream_nb.connectors.files.bookmarks import LogMark, digest_of
 from stream_nb.connectors.files.unpacking import CHUNK, decompressed, opener_of
-from stream_nb.connectors.source import Pause, StoppedError
+from stream_nb.connectors.source import Pause, until_stopped
 
 log = logging.getLogger(__name__)
 
@@ -94,9 +94,9 @@ def first_bytes(file: io.BufferedReader) -> bytes:
 class LogFile:
     """One file of a log. If it is copied and truncated, reading goes on in the copy."""
 
-    def __init__(self, followed: "FollowedLog", path: Path, is_successor: bool) -> None:
+    def __init__(self, followed: "FollowedLog", path: Path) -> None:
         self.name = str(path)
-        self.is_successor = is_successor  # the file before it was found, so it is not that one
+        self.is_successor = False  # the file before it was found, so it is not that one
         self._log = followed
         self._file = path.open("rb")
         self.head = first_bytes(self._file)
@@ -108,8 +108,7 @@ class LogFile:
     def chunks(self, wait: bool) -> Iterator[bytes]:
         """With `wait` they end once the log has a newer file, and an empty one is a pause."""
         offset, last = 0, b""
-        while True:
-            self._check_stop()
+        for _ in until_stopped(itertools.count(), self._log.stop):
             if self._is_compressed():
                 yield from self._decompressed_after(offset)
                 return
@@ -134,13 +133,8 @@ class LogFile:
             if not chunk:
                 self._log.stop.wait(_POLL)
 
-    def _check_stop(self) -> None:
-        if self._log.stop.is_set():
-            raise StoppedError
-
     def _decompressed_after(self, offset: int) -> Iterator[bytes]:
-        for chunk in decompressed(self._file, self.name):
-            self._check_stop()
+        for chunk in until_stopped(decompressed(self._file, self.name), self._log.stop):
             if len(chunk) > offset:
                 yield chunk[offset:]
             offset = max(0, offset - len(chunk))
@@ -241,39 +235,44 @@ class FollowedLog:
     def _open_next(self) -> LogFile | None:
         """None if there is no next file yet, or if the files moved while it was chosen."""
         listing, last = self.listing(), self._last
-        previous = last and _find(last, listing)
-        with contextlib.ExitStack() as opened, contextlib.suppress(FileNotFoundError):
-            live = None
-            with contextlib.suppress(FileNotFoundError):
-                live = LogFile(self, self.path, is_successor=bool(previous))
-                opened.callback(live.close)
-            later = self._after(last, listing)
-            if self._first and not later:
-                later = [file for file in listing if file.scheme == self._first.scheme]
-            if later and live and live.head.startswith(_head(later[-1])):
-                later.pop()  # a copy of the live file, which is about to be truncated
-            stayed = self._resumed and live and _begins(live.head, self._resumed)
-            if stayed and live and last and (not previous or live.mark.inode == last.inode):
-                chosen, live.is_successor, later = live, False, []
-            elif self._resumed and previous:
-                chosen, later = LogFile(self, previous.path, is_successor=False), []
-            elif later:
-                chosen = LogFile(self, later[0].path, is_successor=bool(previous))
-            elif live and live.head:
-                chosen = live
-            else:
-                return None
-            if self.listing() != listing:
-                chosen.close()
-                return None
-            if chosen is live:
-                opened.pop_all()
-            if last and last.path and not previous and not stayed and (self._resumed or later):
-                _warn_of_loss(last, "was rotated or truncated")
-            elif previous and previous.is_appended and chosen.is_successor:
-                _warn_of_gap(previous, later)
-            return chosen
+        previous = _find(last, listing) if last else None
+        live = self._open(self.path)
+        later = self._after(last, listing)
+        if self._first and not later:
+            later = [file for file in listing if file.scheme == self._first.scheme]
+        if later and live and live.head.startswith(_head(later[-1])):
+            later.pop()  # a copy of the live file, which is about to be truncated
+        stayed = self._is_resumed(live, previous)
+        resumed = previous if self._resumed else None
+        rotated = None if stayed else resumed or next(iter(later), None)
+        chosen = self._open(rotated.path) if rotated else live
+        if live and live is not chosen:
+            live.close()
+        if not chosen:
+            return None
+        if self.listing() != listing:
+            chosen.close()
+            return None
+        if previous and not resumed:
+            chosen.is_successor = True
+            _warn_of_gap(previous, later)
+        elif last and last.path and not (previous or stayed) and (self._resumed or later):
+            _warn_of_loss(last, "was rotated or truncated")
+        return chosen
+
+    def _open(self, path: Path) -> LogFile | None:
+        """None if it is absent or empty."""
+        with contextlib.suppress(FileNotFoundError):
+            if (file := LogFile(self, path)).head:
+                return file
+            file.close()
         return None
+
+    def _is_resumed(self, live: LogFile | None, copy: RotatedFile | None) -> bool:
+        """Whether the live file is still the one that the last run was reading."""
+        if not (self._resumed and live and _begins(live.head, self._resumed)):
+            return False
+        return not copy or live.mark.inode == self._resumed.inode
 
 
 def _rotated_name(path: Path) -> re.Pattern[str]:
@@ -327,8 +326,8 @@ def _warn_of_loss(mark: LogMark, event: str) -> None:
 
 def _warn_of_gap(previous: RotatedFile, later: Sequence[RotatedFile]) -> None:
     following = (later[0].number or 0) if later else 0
-    if (missing := (previous.number or 0) - following - 1) > 0:
+    if previous.is_appended and (missing := (previous.number or 0) - following - 1) > 0:
         log.warning(
-            "The %d rotated files after %s are gone or empty, so nothing is learned from them.",
+            "%d rotated file(s) after %s are gone or empty, so nothing is learned from them.",
             *(missing, previous.path),
         )

@@ -33,6 +33,7 @@ from stream_nb.connectors.source import (
     SourceConfig,
     SourceStream,
     StoppedError,
+    until_stopped,
 )
 from stream_nb.errors import SettingsError, StreamNBError
 from stream_nb.formats.format import Options
@@ -97,7 +98,7 @@ def _read_log(
                 "Leave out --follow."
             )
     resumed = bookmarks.latest_at(str(path.absolute())) if bookmarks and not config.again else None
-    followed = follow.FollowedLog(path, named, resumed and resumed.log, config.stop)
+    followed = follow.FollowedLog(path, named, resumed.log if resumed else None, config.stop)
     for other in followed.read_first:
         yield from _read_path(other, config, bookmarks)
     layout = resumed.layout if resumed else Layout()
@@ -200,15 +201,9 @@ class _SeekableFile:
         cursor.log = lambda: self.mark
         return cursor
 
-    def _until_stopped(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
-        for chunk in filter(None, chunks):
-            if self.config.stop.is_set():
-                raise StoppedError
-            yield chunk
-
     def _bytes(self) -> Iterator[bytes]:
         self.file.seek(0)
-        return self._until_stopped(decompressed(self.file, self.name))
+        return until_stopped(decompressed(self.file, self.name), self.config.stop)
 
     def _text(self) -> Iterator[bytes]:
         return filter(None, as_utf8(self._bytes(), self.name, self.config.options.encoding))
@@ -221,7 +216,10 @@ class _SeekableFile:
 
     def _read_text(self, chunks: Chunks, options: Options) -> SourceStream:
         reader = TextReader(
-            self._cursor(), lambda: self._until_stopped(chunks()), options, _suffix(self.name)
+            self._cursor(),
+            lambda: until_stopped(chunks(), self.config.stop),
+            options,
+            _suffix(self.name),
         )
         return reader.read(lambda: self.file.tell() / (self.size or 1))
 
@@ -249,7 +247,7 @@ class _SeekableFile:
                 with archive.open(member) as file:
                     yield from dataclasses.replace(
                         self,
-                        file=io.BufferedReader(file),  # type: ignore[type-var]
+                        file=io.BufferedReader(file),
                         name=f"{self.name}/{member.filename}",
                         size=member.file_size,
                         mark=None,
