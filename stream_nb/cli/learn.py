@@ -46,6 +46,7 @@ def learn(
     from stream_nb.evaluation.metrics import Metrics
     from stream_nb.pipeline.build import Task, build_pipeline
     from stream_nb.pipeline.learning import open_model
+    from stream_nb.pipeline.unfinished import without_half_record
     from stream_nb.snapshots.directory import ModelDirectory
 
     directory, every, settings = ModelDirectory(model), resuming.every(), shape.settings(tuning)
@@ -54,8 +55,9 @@ def learn(
         config = dataclasses.replace(config, again=again)
         with (
             running.stopping_on_signals(config.stop),
-            open_model(directory, settings, names_in(reset_field), every) as opened,
+            open_model(directory, settings, names_in(reset_field), every) as newest,
         ):
+            opened = without_half_record(newest, config, settings, names_in(reset_field))
             before = opened.learner.records
             if listener:
                 pipeline = serve.learn_and_serve(config, opened, listener, by_http=False)

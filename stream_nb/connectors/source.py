@@ -60,6 +60,7 @@ class SourceBatch(NamedTuple):
     timestamps: Callable[[], Array] | None = None  # seconds, if the source stamps its records
     payloads: Callable[[int], bytes] | None = None  # each record, if the table has it converted
     typed: Sequence[TypedRows] = ()  # if the source had to type the records to accept them
+    unfinished: bool = False  # the end of a file cut these records off, so they may yet grow
 
     def original(self, row: int) -> bytes:
         """A record as it came, to be kept if it is refused."""

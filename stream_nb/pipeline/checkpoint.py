@@ -13,6 +13,13 @@ from stream_nb.learner.merging import merged
 StageState = dict[str, Any]  # plain data and arrays, which only the stage that wrote them reads
 
 
+class Undo(msgspec.Struct, frozen=True):
+    """`snapshot` differs from the snapshot `before` by an unfinished record."""
+
+    before: int
+    snapshot: int  # a rollback or a save may carry this note into another, where it is void
+
+
 class Progress(msgspec.Struct, frozen=True):
     """The state of the stages around the model. One that has never run has None."""
 
@@ -21,13 +28,15 @@ class Progress(msgspec.Struct, frozen=True):
     joiner: StageState | None = msgspec.field(default=None, name="late")
     metrics: StageState | None = None
     spark: StageState | None = None
+    undo: Undo | None = None
 
     def replace(self, **changes: Any) -> "Progress":
         return msgspec.structs.replace(self, **changes)
 
     def state(self) -> dict[str, Any]:
         parts = zip(self.__struct_encode_fields__, msgspec.structs.astuple(self), strict=True)
-        return {key: part for key, part in parts if part is not None}
+        state = {key: part for key, part in parts if part is not None}
+        return state | ({"undo": msgspec.to_builtins(self.undo)} if self.undo else {})
 
 
 class Checkpoint(NamedTuple):

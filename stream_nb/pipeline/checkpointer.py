@@ -9,7 +9,8 @@ from typing import Protocol
 from stream_nb.batches import TypedBatch
 from stream_nb.connectors.sink import Reached, Sink
 from stream_nb.connectors.source import Origin, Positions
-from stream_nb.pipeline.checkpoint import Checkpoint, StageState
+from stream_nb.native.arrays import NONE
+from stream_nb.pipeline.checkpoint import Checkpoint, StageState, Undo
 from stream_nb.pipeline.learning import OpenModel
 from stream_nb.snapshots.versions import Version
 
@@ -81,6 +82,10 @@ class Checkpointer(Committer):
         self._earlier = dict(model.progress.positions)  # of the origins before the present one
         self._origin: Origin | None = None
         self._unsaved, self._since = 0, time.monotonic()
+        # The snapshot to go back to, while an unfinished record is the last thing that was done.
+        undo = model.progress.undo
+        stands = undo and undo.snapshot == model.version and not model.settings_changed
+        self._before_unfinished = undo.before if undo and stands else None
         for name, stage in stages.items():
             if state := getattr(model.progress, name):
                 stage.restore(state)
@@ -99,6 +104,10 @@ class Checkpointer(Committer):
         if mixes or not batch.trusted:  # what came before a doubtful source is not in doubt
             self.commit()
         self._commit_for_sinks(next_origin)
+        if not batch.source.unfinished:
+            self._before_unfinished = None
+        elif origin is not before or self._before_unfinished is None:
+            self._before_unfinished = self._snapshot_before(batch)
         if origin is not before:
             self._origin, self._earlier = origin, self._earlier | self._reached.positions()
         with super().processing(batch):
@@ -111,6 +120,8 @@ class Checkpointer(Committer):
         with super().processing_labels(count):
             yield
         self._unsaved += count() - before
+        if count() > before:
+            self._before_unfinished = None
 
     def between_batches(self) -> None:
         super().between_batches()
@@ -136,7 +147,9 @@ class Checkpointer(Committer):
         for sink in self._sinks:
             sink.before_snapshot()
         positions = self._earlier | self._reached.positions()
+        before, directory = self._before_unfinished, self._model.writer.directory
         self.progress = self.progress.replace(
+            undo=None if before is None else Undo(before, directory.next_number()),
             positions={key: at for key, at in positions.items() if at},
             **{name: stage.state() for name, stage in self._stages.items()},
         )
@@ -161,6 +174,14 @@ class Checkpointer(Committer):
     def _worth_saving(self) -> bool:
         """Until a label has come, the settings may be wrong. Events that wait must be kept."""
         return bool(self._model.learner.records) or "joiner" in self._stages
+
+    def _snapshot_before(self, batch: TypedBatch) -> int | None:
+        """The number of a snapshot of the present state, if one can be taken."""
+        has_label = (batch.typed.rows.steps["label"] != NONE).any()
+        if not (self._consistent and (self._worth_saving or has_label)):
+            return None
+        self.commit(even_unchanged=not self.latest)
+        return self.latest.number if self.latest else None
 
     def _commit_for_sinks(self, next_origin: Origin | None) -> None:
         if any(sink.needs_snapshot(next_origin) for sink in self._sinks):

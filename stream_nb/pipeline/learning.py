@@ -51,17 +51,24 @@ def open_model(
         new_learner(settings)  # refuse wrong settings before the directory is made
     with directory.writer() as writer:
         if directory.versions():
-            yield _resume(writer, settings, reset, every)
+            version, state = directory.load()
+            yield resume(
+                Checkpoint.from_state(state), version.number, writer, settings, reset, every
+            )
         else:
             yield OpenModel(new_learner(settings), Progress(), 0, True, writer, every)
 
 
-def _resume(
-    writer: Writer, settings: Mapping[str, Any], reset: Collection[str], every: Span
+def resume(
+    checkpoint: Checkpoint,
+    number: int,
+    writer: Writer,
+    settings: Mapping[str, Any],
+    reset: Collection[str],
+    every: Span,
 ) -> OpenModel:
-    snapshot = writer.directory.load()
-    learner, progress = Checkpoint.from_state(snapshot.state)
-    before, number = learner.settings, snapshot.version.number
+    learner, progress = checkpoint
+    before = learner.settings
     changed = resumed(learner, settings, reset).settings != before or bool(reset)
     log.info("Resuming from snapshot %d, with %s records.", number, f"{learner.records:,}")
     return OpenModel(learner, progress, number, changed, writer, every)

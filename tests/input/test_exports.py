@@ -136,7 +136,7 @@ CHANGES = {
     "edited-at-the-top": lambda rows, new: ["-1,a", *rows[1:], *new],
     "edited-in-the-middle": lambda rows, new: [*rows[:500], "-1,a", *rows[501:]],
     "rows-removed": lambda rows, new: [*rows[:300], *rows[310:], *new],
-    "another-footer": lambda rows, new: [*rows[:-1], *new, "-1,total"],
+    "another-footer": lambda rows, new: [*rows[:-1], *new, "-1,end"],
     "new-rows-first": lambda rows, new: [*new, *rows],
     "shorter": lambda rows, new: rows[:200],
     "window": lambda rows, new: [*rows[-200:], *new],

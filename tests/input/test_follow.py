@@ -212,7 +212,7 @@ def test_what_is_gone_is_reported(tmp_path, caplog, monkeypatch):
         log.write(2)
     log.rotated[1].unlink()
     assert follower.catch_up() == [0, 1, 4, 5, 6, 7]
-    assert "1 rotated file" in caplog.text
+    assert "gone, unread: app.log.2." in caplog.text
 
     append(log.path, '{"n": 8')
     follower.catch_up()

@@ -1,10 +1,15 @@
 """Each record counts once: a file is known by its content, and a pipe is always new."""
 
 import gzip
+import shutil
+from pathlib import Path
 
 import polars as pl
+import pytest
 
 from tests.promises.scene import lines, read_lines, records
+
+FORMAT_1 = Path(__file__).with_name("bookmarks_format_1")
 
 
 def test_a_file_that_was_read_is_skipped_under_any_name(scene):
@@ -89,3 +94,76 @@ def test_many_small_files_are_each_known(scene):
     for _ in range(2):
         scene.learn(*sources)
     assert scene.records == 100
+
+
+WHOLE = {
+    "in.csv": "x,y\n1,ok\n2,ok\n900,fraud\n950,fraud\n3,ok\n",
+    "first.csv": "x,y\n950,fraud\n3,ok\n",
+    "quoted.csv": 'x,note,y\n1,a,ok\n2,b,ok\n4,c,ok\n950,"two\nlines and more",fraud\n3,c,ok\n',
+    "in.jsonl": '{"x":1,"y":"ok"}\n{"x":2,"y":"ok"}\n{"x":950,"y":"fraud"}\n{"x":3,"y":"ok"}\n',
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "cuts"),
+    [
+        ("in.csv", ["950,fr"]),
+        ("in.csv", ["95", "950,", "950,f", "950,fr", "950,fr", "950,fra", "950,frau", "950,fraud"]),
+        ("first.csv", ["950,fr"]),
+        ("quoted.csv", ["two\n", "lines an"]),
+        ("in.jsonl", ['"x":9']),
+    ],
+)
+def test_a_half_written_line_leaves_no_trace(scene, other, name, cuts):
+    def learn(into, text):
+        flags = "--label", "y", "--numeric", "x", "--output", into.output
+        into.run("learn", into.file(text, name), *flags, *["--text", "note"] * ("note" in whole))
+
+    whole = WHOLE[name]
+    for cut in cuts:
+        learn(scene, whole[: whole.index(cut) + len(cut)])
+    learn(scene, whole)
+    learn(other, whole)
+    assert scene.summary() == other.summary()
+    assert scene.output.read_text() == other.output.read_text()
+    assert not scene.rejected.exists() or not scene.rejected.read_text()
+
+
+def test_a_finished_file_needs_no_last_line_end(scene):
+    for count in (30, 30, 40):
+        scene.learn(scene.file(lines(count).rstrip()))
+        assert scene.records == count
+
+
+def test_a_half_written_line_is_not_taken_back_at_the_cost_of_later_records(scene):
+    whole = WHOLE["in.csv"]
+    scene.run("learn", scene.file(whole[:-9], "in.csv"), "--label", "y")
+    scene.run("learn", scene.file("x,y\n7,ok\n", "other.csv"))
+    assert "half written" in scene.run("learn", scene.file(whole, "in.csv"), status=1).stderr
+    assert scene.records == 5
+
+
+def test_a_half_written_line_does_not_undo_a_rollback(scene):
+    whole = WHOLE["in.csv"]
+    scene.run("learn", scene.file("x,y\n7,ok\n", "other.csv"), "--label", "y")
+    scene.run("learn", scene.file(whole[:-9], "in.csv"))
+    scene.run("rollback", "--to", 1)
+    assert "half written" in scene.run("learn", scene.file(whole, "in.csv"), status=1).stderr
+    assert scene.records == 1
+
+
+def test_a_line_that_was_refused_half_written_is_learned_whenever_it_is_whole(scene):
+    scene.learn(scene.file(lines(30)[:-9]))
+    scene.learn(scene.file(lines(5, 100), "other.jsonl"))
+    scene.learn(scene.file(lines(31)))
+    assert scene.records == 36
+
+
+def test_the_bookmarks_of_format_1_go_on(scene):
+    """The first release read 100 lines, and a Parquet file with 10 more records."""
+    shutil.copytree(FORMAT_1 / "model", scene.model)
+    edited = scene.file(lines(99) + lines(5, 500))
+    assert "repeats records" in scene.learn(edited, status=1).stderr
+    for count in (100, 120, 130):
+        scene.learn(FORMAT_1 / "rows.parquet", scene.file(lines(count)))
+        assert scene.records == count + 10

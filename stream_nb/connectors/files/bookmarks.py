@@ -32,6 +32,10 @@ _PREFIX = "file:"
 _FORMAT_1_HEAD = 4096
 
 
+class ContinuedError(StreamNBError):
+    """A record that was learned as a file's last has grown since."""
+
+
 class Layout(msgspec.Struct, frozen=True, omit_defaults=True):
     """How a text was read, so that resuming needs no flags."""
 
@@ -194,6 +198,8 @@ class _PrefixSearch:
                 if is_same_before and last.begins(block.table.original(row)):
                     self.found[key] = Start(last.records, last.digest, *here, last)
             rows = mark.records - before.records
+            if block.unfinished and rows < len(hashes) and key in self.found:
+                continue  # the lines of an open quote are still arriving
             if 0 < rows <= len(hashes) and before.digest(hashes[:rows]) == mark.digest:
                 self.found[key] = Start(mark.records, mark.digest, *here)
 
@@ -249,6 +255,8 @@ class FileCursor:
             answered.add(file, block, hashes)
             overlap.add(file, hashes)
             file = file.extended(hashes)
+            if not (sketches or learned.candidates or answered.candidates):
+                break
         learned.candidates = {k: m for k, m in learned.candidates.items() if not self._precedes(k)}
         learned.found = {k: start for k, start in learned.found.items() if k in learned.candidates}
         self.origin.answered = max(self.origin.answered, answered.furthest(file)[1].records)
@@ -288,7 +296,7 @@ class FileCursor:
         """Call after the search, if there is one. The file is then read from `start.offset`."""
         start, name = self.start, self.origin.name
         if start.continued and not start.continued.refused:
-            raise StreamNBError(
+            raise ContinuedError(
                 f"Record {start.records + 1:,} of {name} was half written when it was learned, and "
                 "the model has changed since, so it cannot be taken back. Nothing more was learned "
                 "from the file. Put the records after it in a file of their own, or learn all "
@@ -348,7 +356,9 @@ class FileCursor:
             return self._changes | {self._key: _stored(mark)}
 
         self._reached = lambda: positions(table.size)
-        return SourceBatch(self.origin, table, ids, positions, progress)
+        return SourceBatch(
+            self.origin, table, ids, positions, progress, unfinished=block.unfinished
+        )
 
     def finish(self) -> None:
         """Let the rest of this run know the file, in case it comes again."""
@@ -370,6 +380,15 @@ def files_in(positions: Positions) -> Positions:
     needed = ("records", "digest", "head", "unfinished", "size")
     files = {key: mark for key, mark in positions.items() if key.startswith(_PREFIX) and mark}
     return {key: {n: mark[n] for n in needed if n in mark} for key, mark in files.items()}
+
+
+def last_unfinished(positions: Positions) -> Positions:
+    """The bookmark of the file that was read last, made to raise if its last record has grown."""
+    marks = Bookmarks(dict(positions)).marks
+    key = max(marks, key=lambda key: marks[key].serial, default="")
+    if not key or not (last := marks[key].unfinished):
+        return {}
+    return {key: _stored(replace(marks[key], sketch=None, unfinished=replace(last, refused=False)))}
 
 
 def digest_of(data: bytes) -> str:

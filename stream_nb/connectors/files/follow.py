@@ -11,6 +11,7 @@ import logging
 import os
 import re
 import threading
+from collections import deque
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -25,6 +26,8 @@ log = logging.getLogger(__name__)
 _POLL = 0.05  # seconds
 _HEAD = 1 << 16  # bytes by which a file is found again
 _TAIL = 1024  # bytes that must still be in their place for the file to be the same
+_BANNER_LINES = 20  # that each file of a log may begin with
+_REMEMBERED = 8  # files that were finished
 _SECOND = 10**9  # some tools round the time of a file that they compress
 
 _PACKED = r"(?:\.(?:gz|zst|zstd|xz|bz2))?"
@@ -117,7 +120,7 @@ class LogFile:
             is_complete = not wait or self._log.has_moved_on(self.mark)
             data = os.pread(descriptor, len(last) + CHUNK, offset - len(last))
             status = os.fstat(descriptor)
-            if not data.startswith(last) or os.pread(descriptor, len(self.head), 0) != self.head:
+            if not data.startswith(last) or self._begins_anew():
                 self._go_to_copy()
                 continue
             chunk = data[len(last) :]
@@ -139,6 +142,16 @@ class LogFile:
                 yield chunk[offset:]
             offset = max(0, offset - len(chunk))
 
+    def _begins_anew(self) -> bool:
+        """If little more than a header was read, only the copy shows that it was written again."""
+        listing = self._log.listing() if self.head.count(b"\n") <= _BANNER_LINES else []
+        head = os.pread(self._file.fileno(), _HEAD, 0)
+        copy = self._log.find(self.mark, listing)
+        is_live = all(file.inode != self.mark.inode for file in listing)
+        if copy and is_live and copy.modified >= self.mark.modified:
+            return not head.startswith(_head(copy))
+        return not head.startswith(self.head)
+
     def _is_compressed(self) -> bool:
         self._file.seek(0)
         return bool(opener_of(self._file))
@@ -147,7 +160,7 @@ class LogFile:
         truncated = os.fstat(self._file.fileno())
         while True:
             listing = self._log.listing()
-            copy = _find(self.mark, listing)
+            copy = self._log.find(self.mark, listing)
             if not copy or any(file.inode == truncated.st_ino for file in listing):
                 _warn_of_loss(self.mark, "was truncated")
                 raise TruncatedError
@@ -173,6 +186,7 @@ class FollowedLog:
         self.path, self.stop = path, stop
         self._named = set(named)
         self._resumed = resumed
+        self._finished: deque[LogMark] = deque(maxlen=_REMEMBERED)  # before `_last`
         self._last = resumed  # the file that the next one comes after
         listing = self.listing()
         if resumed:
@@ -198,6 +212,8 @@ class FollowedLog:
                 continue
             with contextlib.closing(file):
                 yield file
+            if self._last and not self._resumed:
+                self._finished.append(self._last)
             self._last, self._resumed, self._first = file.mark, None, None
             log.info("Finished %s. Going on with the log's next file.", file.name)
 
@@ -208,14 +224,22 @@ class FollowedLog:
             with contextlib.suppress(FileNotFoundError):  # it is being rotated just now
                 files: dict[tuple[str, bool], RotatedFile] = {}
                 # While a file is being compressed, the plain one sorts first and stands for both.
-                for name in sorted(filter(pattern.fullmatch, _names_in(self.path.parent))):
-                    appended, inserted = pattern.findall(name)[0]
-                    status = (path := self.path.with_name(name)).stat()
+                for match in filter(None, map(pattern.fullmatch, _names_in(self.path.parent))):
+                    appended, inserted = match.groups()
+                    status = (path := self.path.with_name(match[0])).stat()
                     key = appended or inserted, bool(appended)
                     facts = status.st_ino, status.st_mtime_ns, status.st_size
                     files.setdefault(key, RotatedFile(path, *key, *facts))
                 filled = (file for file in files.values() if _head(file))
                 return sorted(filled, key=lambda file: (file.scheme, file.age))
+
+    def find(self, mark: LogMark, listing: list[RotatedFile]) -> RotatedFile | None:
+        """What the marked file has become. Files may begin alike, so the earlier ones go first."""
+        for earlier in (*self._finished, None if self._resumed else self._last):
+            if earlier and earlier is not mark and (found := _find(earlier, listing)):
+                passed = listing[: listing.index(found) + 1]
+                listing = [f for f in listing if f not in passed or f.scheme != found.scheme]
+        return _find(mark, listing)
 
     def has_moved_on(self, current: LogMark) -> bool:
         """A writer keeps to the old file until it reopens its log, so a new one must have bytes."""
@@ -226,7 +250,7 @@ class FollowedLog:
         return bool(self._after(current, self.listing()))
 
     def _after(self, mark: LogMark | None, listing: list[RotatedFile]) -> list[RotatedFile]:
-        if mark and (found := _find(mark, listing)):
+        if mark and (found := self.find(mark, listing)):
             later = listing[listing.index(found) + 1 :]
             return [file for file in later if file.scheme == found.scheme]
         since = mark.modified if mark else 0
@@ -235,7 +259,7 @@ class FollowedLog:
     def _open_next(self) -> LogFile | None:
         """None if there is no next file yet, or if the files moved while it was chosen."""
         listing, last = self.listing(), self._last
-        previous = _find(last, listing) if last else None
+        previous = self.find(last, listing) if last else None
         live = self._open(self.path)
         later = self._after(last, listing)
         if self._first and not later:
@@ -255,7 +279,7 @@ class FollowedLog:
             return None
         if previous and not resumed:
             chosen.is_successor = True
-            _warn_of_gap(previous, later)
+            _warn_of_gap(self.path, previous, later)
         elif last and last.path and not (previous or stayed) and (self._resumed or later):
             _warn_of_loss(last, "was rotated or truncated")
         return chosen
@@ -283,7 +307,7 @@ def _rotated_name(path: Path) -> re.Pattern[str]:
 
 def _names_in(folder: Path) -> list[str]:
     with contextlib.suppress(OSError):  # a log may be readable in a folder that is not
-        return [entry.name for entry in folder.iterdir() if entry.is_file()]
+        return sorted(entry.name for entry in os.scandir(folder) if entry.is_file())
     return []
 
 
@@ -304,7 +328,7 @@ def _begins(head: bytes, mark: LogMark) -> bool:
 
 
 def _find(mark: LogMark, listing: Sequence[RotatedFile]) -> RotatedFile | None:
-    """What the marked file has become. Of several that begin alike, the first since the mark."""
+    """Of the files that begin as the marked one did, the first that was written since."""
     recent = (file for file in listing if file.modified > mark.modified - _SECOND)
     return min(
         (file for file in recent if _begins(_head(file), mark)),
@@ -324,10 +348,10 @@ def _warn_of_loss(mark: LogMark, event: str) -> None:
     )
 
 
-def _warn_of_gap(previous: RotatedFile, later: Sequence[RotatedFile]) -> None:
+def _warn_of_gap(path: Path, previous: RotatedFile, later: Sequence[RotatedFile]) -> None:
+    """Numbered files show by their names whether one is missing."""
     following = (later[0].number or 0) if later else 0
-    if previous.is_appended and (missing := (previous.number or 0) - following - 1) > 0:
-        log.warning(
-            "%d rotated file(s) after %s are gone or empty, so nothing is learned from them.",
-            *(missing, previous.path),
-        )
+    numbers = range(following + 1, previous.number or 0) if previous.is_appended else ()
+    names = {re.sub(f"{_PACKED}$", "", name) for name in _names_in(path.parent)}
+    if missing := [name for n in numbers if (name := f"{path.name}.{n}") not in names]:
+        log.warning("These rotated files are gone, unread: %s.", ", ".join(missing))

@@ -14,7 +14,14 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from stream_nb.connectors.files import follow, pipe, sheets
-from stream_nb.connectors.files.bookmarks import Bookmarks, FileCursor, Layout, LogMark
+from stream_nb.connectors.files.bookmarks import (
+    Bookmarks,
+    ContinuedError,
+    FileCursor,
+    Layout,
+    LogMark,
+    last_unfinished,
+)
 from stream_nb.connectors.files.envelope import unwrapped
 from stream_nb.connectors.files.parquet import read_parquet
 from stream_nb.connectors.files.text import TextReader
@@ -45,6 +52,9 @@ _WHOLE = (_ZIP, _PARQUET, _OLD_EXCEL)  # these cannot be read from front to back
 _NOT_DATA = re.compile(
     r"(?:^|/)(?:\.[^./]|__macosx/|(?:readme|licen[cs]e)(?:\.\w+)?$)", re.IGNORECASE
 )
+_UNDOABLE = (
+    8  # of a run's last files: in more, a snapshot before each last line would cost too much
+)
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 
 
@@ -60,7 +70,10 @@ class FileSource(Source):
             if self._follow and (live := follow.live_log(self._paths)).is_file():
                 yield from _read_log(live, self._paths, config, bookmarks)
             else:
-                for path in self._paths:
+                for path in self._paths[:-_UNDOABLE]:
+                    for item in _read_path(path, config, bookmarks):
+                        yield item if isinstance(item, Pause) else item._replace(unfinished=False)
+                for path in self._paths[-_UNDOABLE:]:
                     yield from _read_path(path, config, bookmarks)
                 while self._follow:  # a named pipe, whose next writer is awaited
                     yield from _read_path(self._paths[-1], config, bookmarks)
@@ -72,6 +85,25 @@ class StdinSource(Source):
             log.info("Reading records from the keyboard. End with Ctrl-D.")
         with contextlib.suppress(StoppedError):
             yield from _read_pipe(os.dup(0), "stdin", config)
+
+
+def continues_last_record(paths: Sequence[str], follows: bool, config: SourceConfig) -> bool:
+    """Whether one of the files adds to the record that was read last, which had no line end."""
+    positions = last_unfinished(config.positions or {})
+    sources = [FileSource([path]) for path in paths]
+    if follows and paths:  # the record may be in a rotated file by now
+        sources.append(FileSource([str(follow.live_log(list(map(Path, paths))))], follow=True))
+    logging.disable(logging.WARNING)  # the run itself says all there is to say about these files
+    try:
+        for source in sources if positions else ():
+            try:
+                next(source.read(dataclasses.replace(config, positions=dict(positions))), None)
+            except StreamNBError as error:
+                if isinstance(error, ContinuedError):
+                    return True
+        return False
+    finally:
+        logging.disable(logging.NOTSET)
 
 
 def _read_path(path: Path, config: SourceConfig, bookmarks: Bookmarks | None) -> SourceStream:
