@@ -147,21 +147,20 @@ class LogFile:
         listing = self._log.listing() if self.head.count(b"\n") <= _BANNER_LINES else []
         head = os.pread(self._file.fileno(), _HEAD, 0)
         copy = self._log.find(self.mark, listing)
-        is_live = all(file.inode != self.mark.inode for file in listing)
-        if copy and is_live and copy.modified >= self.mark.modified:
-            return not head.startswith(_head(copy))
-        return not head.startswith(self.head)
+        if not head.startswith(self.head):
+            return True
+        if not copy or copy.inode == self.mark.inode or copy.modified < self.mark.modified:
+            return False
+        return not head.startswith(_head(copy))
 
     def _is_compressed(self) -> bool:
         self._file.seek(0)
         return bool(opener_of(self._file))
 
     def _go_to_copy(self) -> None:
-        truncated = os.fstat(self._file.fileno())
         while True:
-            listing = self._log.listing()
-            copy = self._log.find(self.mark, listing)
-            if not copy or any(file.inode == truncated.st_ino for file in listing):
+            copy = self._log.find(self.mark, self._log.listing())
+            if not copy or copy.inode == self.mark.inode:
                 _warn_of_loss(self.mark, "was truncated")
                 raise TruncatedError
             with contextlib.suppress(FileNotFoundError):
@@ -196,10 +195,10 @@ class FollowedLog:
             files = [file for file in listing if newest and file.scheme == newest.scheme]
             coming = [*itertools.takewhile(lambda file: file.path in self._named, files[::-1])]
             if older := files[: len(files) - len(coming)]:
-                head = _head(older[-1])
-                self._last = LogMark("", len(head), digest_of(head), *older[-1][3:5])
+                head, old = _head(older[-1]), older[-1]
+                self._last = LogMark("", len(head), digest_of(head), old.inode, old.modified)
         rotated = [file.path for file in listing if file not in coming and file.path in self._named]
-        self._first = None if resumed or not coming else coming[-1]
+        self._first = None if resumed or not coming else coming[-1]  # the oldest named file
         known = {path, *(file.path for file in listing)}
         # The named files that `files` will not come to.
         self.read_first = [*(other for other in named if other not in known), *rotated]
@@ -332,7 +331,7 @@ def _find(mark: LogMark, listing: Sequence[RotatedFile]) -> RotatedFile | None:
     recent = (file for file in listing if file.modified > mark.modified - _SECOND)
     return min(
         (file for file in recent if _begins(_head(file), mark)),
-        key=lambda file: (file.modified < mark.modified, file.inode != mark.inode),
+        key=lambda file: file.modified < mark.modified,
         default=None,
     )
 
