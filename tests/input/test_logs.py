@@ -62,13 +62,16 @@ def test_more_records_than_a_table_holds_come_through_a_pipe():
     assert (report["records"], report["rejected"]) == (2100, 0)
 
 
-def test_a_longer_log_goes_on_and_a_late_part_of_a_trace_is_refused(write, tmp_path):
-    learn = "--label", "level", *OPTIONS, "--model", tmp_path / "model"
+def test_a_longer_log_goes_on_and_a_late_part_of_a_trace_joins_its_record(write, tmp_path):
+    learn = "--label", "level", "--text", "text", *OPTIONS, "--model", tmp_path / "model"
     run("learn", write("x.log", LOG), *learn)
     run("learn", write("x.log", LOG + "Caused by this\n" + LOG), *learn)
     assert run("inspect", *learn[-2:], "--json").json["records"] == 6
-    entry = json.loads((tmp_path / "model/rejected.jsonl").read_text())
-    assert (entry["line"], entry["record"]) == (8, "Caused by this")
+    run("learn", tmp_path / "x.log", *learn[:-1], tmp_path / "at-once")
+    resumed, at_once = (
+        run("inspect", "--model", tmp_path / name, "--json").json for name in ("model", "at-once")
+    )
+    assert resumed["fields"] == at_once["fields"]
 
 
 def test_a_followed_record_waits_for_the_rest_of_its_trace(write):
