@@ -111,11 +111,14 @@ class NaiveBayes:
         >>> {c: round(p, 2) for c, p in model.predict_proba_one({"country": "XX"}).items()}
         {'ok': 0.33, 'fraud': 0.67}
         """
-        with self._lock:
+        self._lock.acquire()
+        try:
             buffer = self._buffer
             if not buffer.add_flat(x, NONE, 0, 1.0):
                 self._score(x)
             return dict(zip(self._labels, buffer.scores[0].tolist()[0]))  # noqa: B905 - for speed
+        finally:
+            self._lock.release()
 
     def predict_one(self, x: Record) -> Any:
         """The class of least expected loss. None before the first label, or when abstaining.

@@ -5,10 +5,11 @@ typed, until the buffer is full or is flushed. A record to score joins them, and
 loops in order, in one pass.
 """
 
-import math
 import struct
 import sys
 from collections.abc import Callable
+from itertools import chain
+from math import nan
 from operator import itemgetter
 from typing import Any
 
@@ -22,9 +23,9 @@ from stream_nb.records.limits import MAX_NUMBER
 from stream_nb.records.rules import NUMBER, CategoryCache
 from stream_nb.records.schema import Schema, Typed
 
-_CAPACITY = 256
-_put_step = struct.Struct("iidd").pack_into  # label, slot, weight and time
-_STEP_BYTES = STEP.itemsize
+_CAPACITY = 256  # rows
+_FULL = 3 * _CAPACITY
+_pack_step = struct.Struct(f"iidd{STEP.itemsize - 24}x").pack  # label, slot, weight and time
 _FLOATS = (float, np.floating)
 # A float's top byte holds its sign and most of its exponent: enough to show that it is in range.
 _TOP_BYTES = slice(7 if sys.byteorder == "little" else 0, None, 8)
@@ -43,16 +44,14 @@ class RowBuffer:
         self._schema, self._run = schema, run
         self._rows = rows = blank_rows(_CAPACITY, schema)
         self._prefixes: dict[int, Rows] = {}
-        self._size = 0
-        self._cells: list[bytes] = []
+        # Three items a row: its step, numbers and cells. In one list, Ctrl-C cannot part them.
+        self._pending: list[Any] = []
         self._steps, self._numbers = (array.reshape(-1).view(np.uint8).data for array in rows[:2])
-        width = len(numeric)
-        self._pack = struct.Struct(f"{width}d").pack
-        self._places = [slice(8 * width * row, 8 * width * (row + 1)) for row in range(_CAPACITY)]
+        self._pack = struct.Struct(f"{len(numeric)}d").pack
+        self._to_cells: list[Any] = [schema.rule_of(name).by_row for name in counted]
         # The rest is for `add_flat`, which serves models of nothing but numbers and categories.
-        self._caches: list[Any] = [schema.rule_of(name).by_row for name in counted]
         served = all(schema.rule_of(name) is NUMBER for name in numeric) and not binned
-        served &= all(isinstance(cache, CategoryCache) for cache in self._caches)
+        served &= all(isinstance(convert, CategoryCache) for convert in self._to_cells)
         self._flat_type = dict if served else None
         self._get_numbers, self._get_categories = _getter(numeric), _getter(counted)
         self._features = len(numeric) + len(counted)
@@ -61,14 +60,11 @@ class RowBuffer:
 
     def add(self, record: Typed, label: int, slot: int, weight: float) -> None:
         """Learn a record as the class `label`, or score it into the row `slot` of the scores."""
-        size = self._size
-        self._numbers[self._places[size]] = self._pack(*record.numbers)
         if record.binned:
-            self._rows.binned[size] = record.binned
-        self._cells += record.cells
-        _put_step(self._steps, size * _STEP_BYTES, label, slot, weight, record.time)
-        self._size = size = size + 1
-        if slot != NONE or size == _CAPACITY:
+            self._rows.binned[len(self._pending) // 3] = record.binned
+        step = _pack_step(label, slot, weight, record.time)
+        self._pending += step, self._pack(*record.numbers), record.cells
+        if slot != NONE or len(self._pending) == _FULL:
             self.flush()
 
     def add_flat(self, record: Any, label: int, slot: int, weight: float) -> bool:
@@ -90,28 +86,32 @@ class RowBuffer:
                 self._scoring_keys if label == NONE else self._learning_keys
             ):
                 return False
-            if self._caches:
-                self._cells += [*map(dict.__getitem__, self._caches, self._get_categories(record))]
+            cells = self._to_cells and [
+                *map(dict.__getitem__, self._to_cells, self._get_categories(record))
+            ]
         except (KeyError, TypeError, OverflowError, RecordError, struct.error):
             return False
-        size = self._size
-        self._numbers[self._places[size]] = packed
-        _put_step(self._steps, size * _STEP_BYTES, label, slot, weight, math.nan)
-        self._size = size = size + 1
-        if slot != NONE or size == _CAPACITY:
+        pending = self._pending
+        pending += _pack_step(label, slot, weight, nan), packed, cells
+        if slot != NONE or len(pending) == _FULL:
             self.flush()
         return True
 
     def flush(self) -> None:
-        size = self._size
-        if not size:
+        pending = self._pending
+        if not (size := len(pending) // 3):
             return
+        if size == 1:  # as when scoring, where joining would add a tenth to the time
+            steps, numbers, cells = pending
+        else:
+            steps, numbers = b"".join(pending[0::3]), b"".join(pending[1::3])
+            cells = self._to_cells and [*chain.from_iterable(pending[2::3])]
+        self._steps[: len(steps)], self._numbers[: len(numbers)] = steps, numbers
         rows = self._prefixes.get(size) or self._prefixes.setdefault(size, self._rows.part(0, size))
-        if self._cells:
-            spans, data = pack(self._cells)
+        if cells:
+            spans, data = pack(cells)
             rows = Rows(*rows[:3], spans.reshape(size, -1, 2), np.frombuffer(data, np.uint8))
-            self._cells = []
-        self._size = 0
+        pending.clear()
         self._run(rows, self.scores)
 
 
