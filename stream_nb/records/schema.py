@@ -9,10 +9,9 @@ from stream_nb.errors import RecordError
 from stream_nb.model.model import names_by_group
 from stream_nb.records import values
 from stream_nb.records.inference import Decision, check_times, infer
-from stream_nb.records.labels import LabelRules
 from stream_nb.records.limits import MAX_FIELDS, TOO_WIDE
 from stream_nb.records.names import Names
-from stream_nb.records.rules import UNREAD, Rule, rules_for
+from stream_nb.records.rules import UNREAD, LabelRules, Rule, rules_for
 from stream_nb.settings import Field, Settings
 
 Record = Mapping[Any, Any]

@@ -1,4 +1,4 @@
-"""Each compiled or vectorised shortcut gives what the plain rule gives."""
+"""Each compiled or vectorised fast path gives what the rule by row gives."""
 
 import itertools
 import math
@@ -67,7 +67,7 @@ def test_texts_are_folded_as_one_text_is(texts, case_sensitive):
         assert left or folded.data[start:end].tobytes() == values.to_text(text, case_sensitive)
 
 
-def test_everyday_text_takes_the_shortcut():
+def test_everyday_text_takes_the_fast_path():
     texts = ["Don’t go to the CAFÉ ", "味道很好，送餐也快！", "Привет ❤️", ""]
     spans, data = pack([text.encode() for text in texts])
     assert not fold_all(data, spans, False).left.any()
