@@ -65,11 +65,13 @@ class Learner:
     def records(self) -> int:
         return self.model.prior.records
 
-    def check_room(self, *batches: TypedRows) -> None:
-        """Raise if these batches' new fields and classes would pass a limit. Nothing changes."""
-        labels = [label for batch in batches for label in self.new_labels(batch)]
-        if batches:
-            self.check_growth(batches[-1].schema, labels)
+    def has_room(self, schema: Schema, more: int) -> bool:
+        """Whether this schema, with so many more classes, is within the limits."""
+        return self.classes.has_room(more) and self._within_budget(schema, len(self.classes) + more)
+
+    def check_room(self, batch: TypedRows) -> None:
+        """Raise if a batch's new fields and classes would pass a limit. Nothing changes."""
+        self.check_growth(batch.schema, self.new_labels(batch))
 
     def check_growth(self, schema: Schema, labels: Iterable[Any] = ()) -> list[Any]:
         """Raise if this schema and these labels would pass a limit. Returns the new labels."""
@@ -89,12 +91,10 @@ class Learner:
     def labels_without_room(self, labels: Iterable[Any], schema: Schema) -> set[Any]:
         """The labels that would pass a limit, if all were learned in order under `schema`."""
         given = [label for label in labels if label is not None]
-        new, known = list(self.classes.unknown(given)), len(self.classes)
-
-        def is_too_many(more: int) -> bool:
-            return not (self.classes.has_room(more) and self._within_budget(schema, known + more))
-
-        beyond = set(new[bisect.bisect(range(1, len(new) + 1), False, key=is_too_many) :])
+        new = list(self.classes.unknown(given))
+        sizes = range(1, len(new) + 1)
+        fitting = bisect.bisect(sizes, False, key=lambda more: not self.has_room(schema, more))
+        beyond = set(new[fitting:])
         return {label for label in given if beyond and schema.labels.key(label) in beyond}
 
     def configure(self, schema: Schema, labels: Iterable[Any] = ()) -> None:
