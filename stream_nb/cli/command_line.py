@@ -10,8 +10,8 @@ _SAFE_OPTIONS = {
     "time", "weight", "half_life", "label_map", "classes", "memory", "label_wait", "default_label",
     "max_waiting", "alpha", "prior_alpha", "priors", "cost", "min_confidence", "delay", "shuffle",
     "compare", "against", "positive", "window", "rank_by", "min_accuracy", "max_log_loss", "format",
-    "separator", "decimal", "encoding", "pattern", "multiline", "sheet", "start", "end", "group", "unwrap",
-    "label_from", "output_format", "keep", "top",
+    "separator", "decimal", "encoding", "pattern", "multiline", "sheet", "start", "end", "group",
+    "unwrap", "label_from", "output_format", "keep", "top",
 }  # fmt: skip
 # These name a file, a topic or a bucket. It is shown if it has no room for a login or a query.
 _PLACES = {
