@@ -15,7 +15,6 @@ from typing import Any
 
 import numpy as np
 
-from stream_nb.errors import RecordError
 from stream_nb.model.rows import STEP, Rows, Scores
 from stream_nb.native.arrays import NONE
 from stream_nb.records.batch import blank_rows, pack
@@ -89,7 +88,7 @@ class RowBuffer:
             cells = self._to_cells and [
                 *map(dict.__getitem__, self._to_cells, self._get_categories(record))
             ]
-        except (KeyError, TypeError, OverflowError, RecordError, struct.error):
+        except (KeyError, TypeError, ValueError, OverflowError, struct.error):
             return False
         pending = self._pending
         pending += _pack_step(label, slot, weight, nan), packed, cells

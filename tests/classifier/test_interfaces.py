@@ -87,6 +87,8 @@ def generated(seed, kinds=None, python=False):
     if not matrix and rng.random() < 0.5:
         settings["time"], columns["t"] = "t", rng.choice([EPOCHS, ISO_TIMES])
         settings |= rng.choice([{}, {"half_life": "1m"}, {"id": "id"}])
+    if "id" in settings:  # to the command, a label with an id and no feature is a late label
+        fields["never missing"] = "numeric"
     late = {} if matrix or rng.random() < 0.5 else {"late": rng.choice([FLOATS, COLOURS, PROSE])}
 
     def cell(usual, odd):
@@ -96,7 +98,7 @@ def generated(seed, kinds=None, python=False):
 
     records = [
         {name: cell(*column) for name, column in (columns | late).items()}
-        | ({"id": f"e{i}"} if "id" in settings else {})
+        | ({"id": f"e{i}", "never missing": i} if "id" in settings else {})
         | {"y": rng.choice([*LABELS[1], None] if rng.random() < 0.1 else LABELS[0])}
         for i in range(SIZE)
     ]
@@ -308,6 +310,12 @@ def test_a_record_of_weight_0_adds_no_field(table, learned_before):
     model.learn_many([{"a": 1.0}] * learned_before, ["p"] * learned_before)
     model.learn_many(table([{"a": 1.0}, {"a": 2.0, "new": 1}] * 10), ["p"] * 20, [1, 0] * 10)
     assert model.fields == {"a": "numeric"}
+
+
+def test_a_category_that_cannot_be_hashed_is_read_by_its_spelling():
+    model = NaiveBayes({"c": "categorical"})
+    model.learn_many([{"c": "3"}, {"c": "4"}], ["p", "q"])
+    assert model.predict_one({"c": np.timedelta64(4)}) == "q"
 
 
 def test_true_is_not_taken_for_the_label_1():
