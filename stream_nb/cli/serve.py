@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from stream_nb.pipeline.build import RunConfig
     from stream_nb.pipeline.learning import OpenModel
     from stream_nb.pipeline.pipeline import Pipeline
-    from stream_nb.server.address import Door
+    from stream_nb.server.access import Listener
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ _DEFAULT_PORT = "8000"
 
 @dataclass
 class Serving(Group):
-    """What a long run offers to other programs."""
+    """The options of the HTTP server, and of the log."""
 
     http: Annotated[
         str | None, Option(metavar="ADDR", help="Answer queries at PORT or HOST:PORT.")
@@ -58,8 +58,8 @@ def serve(
     from stream_nb.pipeline.build import RunConfig
     from stream_nb.pipeline.learning import open_model
     from stream_nb.pipeline.model_follower import ModelFollower
-    from stream_nb.server.running import serving
-    from stream_nb.server.subject import Followed
+    from stream_nb.server.backends import SnapshotBackend
+    from stream_nb.server.http_server import serving
     from stream_nb.snapshots.directory import ModelDirectory
 
     if reset_field and not learn:
@@ -69,9 +69,9 @@ def serve(
     with listening(web) as listener, running.stopping_on_signals(config.stop):
         assert listener
         if not learn:
-            subject = Followed(ModelFollower(directory, settings))
-            with serving(subject, listener, config.stop):
-                subject.follow(config.stop)
+            backend = SnapshotBackend(ModelFollower(directory, settings))
+            with serving(backend, listener, config.stop):
+                backend.follow(config.stop)
             return
         with open_model(directory, settings, names_in(reset_field), resuming.every()) as opened:
             pipeline = learn_and_serve(config, opened, listener, by_http=True)
@@ -81,38 +81,38 @@ def serve(
 
 
 @contextlib.contextmanager
-def listening(web: Serving) -> Iterator["Door | None"]:
-    """Enter this first: a run whose address is unsafe or taken then fails before it has begun."""
+def listening(web: Serving) -> Iterator["Listener | None"]:
+    """Opens the socket of --http. Enter it first, so that a wrong address fails a run at once."""
     if web.log_json:
         for handler in logging.getLogger("stream_nb").handlers:
-            handler.setFormatter(_AsJson())
+            handler.setFormatter(_JsonFormatter())
     if web.http is None:
         if web.token_file:
             raise SettingsError("Nothing needs the token. Say where to listen, with --http.")
         yield None
         return
-    from stream_nb.server.address import open_door
+    from stream_nb.server.access import listen
 
-    door = open_door(web.http, Path(web.token_file) if web.token_file else None)
-    with door.listener:
-        yield door
+    listener = listen(web.http, Path(web.token_file) if web.token_file else None)
+    with listener.socket:
+        yield listener
 
 
 def learn_and_serve(
-    config: "RunConfig", model: "OpenModel", listener: "Door", by_http: bool
+    config: "RunConfig", model: "OpenModel", listener: "Listener", by_http: bool
 ) -> "Pipeline":
     """Run a learner to its end, and answer from its model meanwhile."""
     from stream_nb.cli import running
-    from stream_nb.server.running import serving
-    from stream_nb.server.subject import Taught
+    from stream_nb.server.backends import LearnerBackend
+    from stream_nb.server.http_server import serving
 
-    subject = Taught(config, model, by_http)
-    with serving(subject, listener, config.stop):
-        running.run(subject.pipeline, config, subject.on_step)
-    return subject.pipeline
+    backend = LearnerBackend(config, model, by_http)
+    with serving(backend, listener, config.stop):
+        running.run(backend.pipeline, config, backend.on_step)
+    return backend.pipeline
 
 
-class _AsJson(logging.Formatter):
+class _JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         entry = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),

@@ -1,4 +1,4 @@
-"""The requests to /learn that were answered, on disk until enough snapshots hold them.
+"""The write-ahead log of /learn: accepted requests, on disk until enough snapshots hold them.
 
 A segment is named by the journal's identity and the number of its first record. An entry is
 
@@ -34,10 +34,11 @@ class Entry(NamedTuple):
 
 
 class Journal:
-    """Its records are numbered from 1. A position is the number of the last one learned."""
+    """A folder of segments. Records count from 1, and a position is the last one learned."""
 
     def __init__(self, folder: Path) -> None:
         folder.mkdir(exist_ok=True)
+        folder.chmod(0o700)  # it holds whole records, with the fields that the model ignores
         sync_directory(folder.parent)
         found = [name for file in sorted(folder.iterdir()) if (name := _NAME.fullmatch(file.name))]
         self._folder, self._identity = folder, found[0][1] if found else secrets.token_hex(8)
@@ -49,7 +50,7 @@ class Journal:
 
     @classmethod
     def of(cls, directory: ModelDirectory, positions: Positions) -> "Journal":
-        """That of the model with these positions.
+        """The journal of the model with these positions.
 
         No request is answered before a snapshot has named the journal. So unless that snapshot is
         damaged, a model that does not name it has replaced the one that the records were meant for.
@@ -67,7 +68,7 @@ class Journal:
         return int(positions.get(self.key, 0))
 
     def entries_after(self, position: int) -> Iterator[tuple[int, Entry]]:
-        """Each with the position before it. Read them all before the first `append`."""
+        """The entries, each with the position before it. Read all before the first `append`."""
         self.end = position
         needed = [start for start in self._starts if start <= position][-1:]
         for start in needed + [start for start in self._starts if start > position]:
@@ -82,7 +83,7 @@ class Journal:
             self.end = max(self.end, before)
 
     def append(self, entries: Sequence[Entry]) -> None:
-        """They are on the disk when this returns, and not in the journal if it raises."""
+        """The entries are on the disk when this returns, and not in the journal if it raises."""
         data = b"".join(_HEAD.pack(len(e.body), e.records, _digest(e)) + e.body for e in entries)
         try:
             if not self._writing:
@@ -126,7 +127,7 @@ def _write_at(descriptor: int, offset: int, data: bytes) -> None:
 
 
 def _read(path: Path) -> Iterator[Entry]:
-    """Up to the first entry that is not whole, as a crash in the middle of a write leaves one."""
+    """The entries up to the first that is not whole, as a crash during a write leaves one."""
     with path.open("rb") as file:
         total = path.stat().st_size
         while (left := total - file.tell()) >= _HEAD.size:

@@ -12,5 +12,4 @@ UNREAD_SECONDS = 30.0  # in which a client takes none of its answer
 
 MAX_REQUESTS = 256
 MAX_HELD_BYTES = 64 << 20  # in the bodies of those requests
-MAX_CONNECTIONS = 512  # more are answered with 503
-MAX_SOCKETS = 768  # more are dropped, so that a snapshot can still open its files
+MAX_CONNECTIONS = 768  # of the usual 1,024 descriptors, so that a snapshot can still open its files

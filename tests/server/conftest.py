@@ -5,9 +5,9 @@ from tests.server.running import running
 
 
 @pytest.fixture(scope="session")
-def taught(tmp_path_factory):
+def trained(tmp_path_factory):
     """`serve --learn`, for tests that leave its 400 orders as they are."""
-    model = tmp_path_factory.mktemp("taught") / "model"
+    model = tmp_path_factory.mktemp("trained") / "model"
     with running("serve", "--learn", "--label", "y", "--model", model) as server:
         assert server.answer("/learn", ORDERS) == {"learned": len(ORDERS)}
         server.model = model

@@ -11,12 +11,12 @@ import httpx
 
 from tests.cli import Process
 
-PATIENCE = 180  # seconds; a first start compiles the loops
+TIMEOUT = 180  # seconds; a first start compiles the loops
 
 
 def wait_for(condition):
     """The first true value of `condition()`."""
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while not (value := condition()):
         assert time.monotonic() < deadline, "Waited in vain."
         time.sleep(0.05)
@@ -28,7 +28,7 @@ class Server(httpx.Client):
         self.process, self._log = process, log
         self.url = wait_for(self._listening)[1]
         self.port = httpx.URL(self.url).port
-        super().__init__(base_url=self.url, timeout=PATIENCE, trust_env=False, verify=False)
+        super().__init__(base_url=self.url, timeout=TIMEOUT, trust_env=False, verify=False)
 
     @property
     def log(self):
@@ -49,11 +49,18 @@ class Server(httpx.Client):
         wait_for(lambda: self.answer("/status")["records"] == records)
 
     def connect(self):
-        return socket.create_connection(("127.0.0.1", self.port), PATIENCE)
+        return socket.create_connection(("127.0.0.1", self.port), TIMEOUT)
+
+    def begin_post(self, path, size, body=b""):
+        """A connection that has sent the headers for so many bytes, and then `body`."""
+        connection = self.connect()
+        head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {size}\r\n\r\n"
+        connection.sendall(head.encode() + body)
+        return connection
 
     def stop(self):
         self.process.terminate()
-        assert self.process.wait(PATIENCE) == 0, self.log
+        assert self.process.wait(TIMEOUT) == 0, self.log
 
     def _listening(self):
         assert self.process.poll() is None, self.log

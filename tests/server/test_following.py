@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from stream_nb import NaiveBayes
-from stream_nb.server.turns import FairLock
+from stream_nb.server.model_handle import FairLock
 from tests.server.records import as_lines, orders
 from tests.server.running import running, wait_for
 
@@ -100,7 +100,7 @@ def test_the_lag_of_a_topic_is_shown(new_topic, tmp_path):
         wait_for(lambda: server.answer("/status")["lag"] == 0)
 
 
-def test_who_waits_for_the_lock_gets_it_before_who_has_just_left():
+def test_a_waiting_thread_gets_the_lock_before_its_last_holder():
     lock, order = FairLock(), []
 
     def query():
@@ -111,7 +111,7 @@ def test_who_waits_for_the_lock_gets_it_before_who_has_just_left():
         with lock:
             assert not lock.acquire(timeout=0.001)
             pool.submit(query)
-            wait_for(lock._door.locked)
+            wait_for(lock._turnstile.locked)
         with lock:
             order.append("learner")
     assert order == ["query", "learner"]

@@ -18,20 +18,20 @@ def serve(model, *options):
     return running("serve", "--learn", "--model", model, *options)
 
 
-def test_a_list_with_a_bad_record_is_refused_whole(taught):
-    before = taught.answer("/model")
+def test_a_list_with_a_bad_record_is_refused_whole(trained):
+    before = trained.answer("/model")
     records = [{"new": 1, "y": "new"}, *ORDERS[:50], {"new": "one", "y": "ok"}, *ORDERS[:5]]
-    refusal = taught.answer("/learn", records, status=422)
+    refusal = trained.answer("/learn", records, status=422)
     assert (refusal["record"], refusal["field"]) == (52, "new")
     assert "Record 52" in refusal["error"]
     assert "'one' is not a number" in refusal["cause"]
-    assert taught.answer("/model") == before
+    assert trained.answer("/model") == before
 
 
-def test_too_many_classes_are_refused_and_the_server_goes_on(taught):
-    refusal = taught.answer("/learn", [{"y": f"c{i}"} for i in range(10_000)], status=422)
+def test_too_many_classes_are_refused_and_the_server_goes_on(trained):
+    refusal = trained.answer("/learn", [{"y": f"c{i}"} for i in range(10_000)], status=422)
     assert "more than 10,000 classes" in refusal["error"]
-    assert taught.answer("/learn", []) == {"learned": 0}
+    assert trained.answer("/learn", []) == {"learned": 0}
 
 
 def test_a_first_run_from_nothing_to_a_restart(tmp_path):

@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.server.records import ORDERS
-from tests.server.running import PATIENCE, running
+from tests.server.running import TIMEOUT, running
 
 _OFFLINE = [
     "--disable-gpu",
@@ -21,7 +21,7 @@ _OFFLINE = [
 ]
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
 
-expect.set_options(timeout=PATIENCE * 1000)
+expect.set_options(timeout=TIMEOUT * 1000)
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +35,7 @@ def browser():
 @pytest.fixture
 def page(browser):
     with browser.new_context(viewport={"width": 1400, "height": 900}) as context:
-        context.set_default_timeout(PATIENCE * 1000)
+        context.set_default_timeout(TIMEOUT * 1000)
         page, faults = context.new_page(), []
         page.on("pageerror", faults.append)
         page.on("dialog", faults.append)
@@ -48,12 +48,12 @@ def tile(page, name):
     return page.locator("#tiles .card", has_text=name).first.locator(".value")
 
 
-def test_it_shows_the_model_and_classifies_a_typed_record(page, taught):
+def test_it_shows_the_model_and_classifies_a_typed_record(page, trained):
     requests = []
     page.on("request", lambda request: requests.append(request.url))
-    page.goto(taught.url)
+    page.goto(trained.url)
     expect(tile(page, "Learned")).to_have_text("400")
-    accuracy = taught.answer("/evaluation")["window"]["accuracy"]
+    accuracy = trained.answer("/evaluation")["window"]["accuracy"]
     assert float(tile(page, "accuracy").inner_text()[:-1]) == pytest.approx(
         100 * accuracy, abs=0.06
     )
@@ -69,7 +69,7 @@ def test_it_shows_the_model_and_classifies_a_typed_record(page, taught):
     page.get_by_label("note").fill("urgent wire")
     page.get_by_role("button", name="Classify").click()
     expect(page.locator(".verdict strong")).to_have_text("fraud")
-    why = taught.answer("/predict?explain=true", {"amount": 20, "note": "urgent wire"})
+    why = trained.answer("/predict?explain=true", {"amount": 20, "note": "urgent wire"})
     for name, share in {
         "wire": why["explanation"]["tokens"]["note"]["wire"],
         "amount = 20": why["explanation"]["fields"]["amount"],
@@ -86,7 +86,7 @@ def test_it_shows_the_model_and_classifies_a_typed_record(page, taught):
     light = page.evaluate("getComputedStyle(document.body).backgroundColor")
     page.emulate_media(color_scheme="dark")
     expect(page.locator("body")).not_to_have_css("background-color", light)
-    assert all(url.startswith((taught.url, "data:", "blob:")) for url in requests)
+    assert all(url.startswith((trained.url, "data:", "blob:")) for url in requests)
 
 
 def test_it_goes_from_locked_and_empty_to_77_classes_and_keeps_text_as_text(page, tmp_path):
@@ -123,7 +123,7 @@ def test_it_goes_from_locked_and_empty_to_77_classes_and_keeps_text_as_text(page
     expect(page.locator("#state")).to_contain_text("No answer")
 
 
-def test_a_page_of_another_site_can_neither_teach_nor_read(page, taught, tmp_path):
+def test_a_page_of_another_site_can_neither_teach_nor_read(page, trained, tmp_path):
     files = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), files) as other:
         threading.Thread(target=other.serve_forever, daemon=True).start()
@@ -132,7 +132,7 @@ def test_a_page_of_another_site_can_neither_teach_nor_read(page, taught, tmp_pat
     attempt = "([url, options]) => fetch(url, options).then((r) => r.text(), () => '')"
     blind = {"method": "POST", "mode": "no-cors", "body": '{"y": "planted"}'}
     with page.expect_response("**/learn") as response:
-        page.evaluate(attempt, [f"{taught.url}/learn", blind])
+        page.evaluate(attempt, [f"{trained.url}/learn", blind])
     assert response.value.status == 403
-    assert page.evaluate(attempt, [f"{taught.url}/model", {}]) == ""
-    assert taught.answer("/status")["records"] == len(ORDERS)
+    assert page.evaluate(attempt, [f"{trained.url}/model", {}]) == ""
+    assert trained.answer("/status")["records"] == len(ORDERS)

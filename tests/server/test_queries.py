@@ -27,48 +27,48 @@ def by_command(tmp_path_factory):
     return folder
 
 
-def test_alone_listed_or_explained_a_record_gets_the_answer_of_predict(taught, by_command):
+def test_alone_listed_or_explained_a_record_gets_the_answer_of_predict(trained, by_command):
     asked, model = by_command / "asked.jsonl", by_command / "model"
     explained = [
         line | {"records": len(ORDERS)}
         for line in run("predict", asked, "--model", model, "--explain").lines
     ]
-    assert taught.answer("/predict?explain=true", json.dumps(ASKED).encode()) == explained
+    assert trained.answer("/predict?explain=true", json.dumps(ASKED).encode()) == explained
     plain = [{k: v for k, v in line.items() if k != "explanation"} for line in explained]
-    assert taught.answer("/predict", json.dumps(ASKED).encode()) == plain
+    assert trained.answer("/predict", json.dumps(ASKED).encode()) == plain
     for record, expected in zip(ASKED, plain, strict=True):
-        assert taught.answer("/predict", json.dumps(record).encode()) == expected | {"id": 1}
+        assert trained.answer("/predict", json.dumps(record).encode()) == expected | {"id": 1}
 
 
-def test_a_list_gets_a_list_whatever_its_length(taught):
-    assert taught.answer("/predict", []) == []
-    assert taught.answer("/predict", ORDERS[:1]) == [taught.answer("/predict", ORDERS[0])]
-    assert len(taught.answer("/predict", [{}] * 10_000)) == 10_000
+def test_a_list_gets_a_list_whatever_its_length(trained):
+    assert trained.answer("/predict", []) == []
+    assert trained.answer("/predict", ORDERS[:1]) == [trained.answer("/predict", ORDERS[0])]
+    assert len(trained.answer("/predict", [{}] * 10_000)) == 10_000
 
 
-def test_a_large_record_is_answered_like_a_small_one(taught):
+def test_a_large_record_is_answered_like_a_small_one(trained):
     padded = json.dumps(ORDERS[0]).encode() + b" " * 100_000
-    assert taught.answer("/predict", padded) == taught.answer("/predict", ORDERS[0])
+    assert trained.answer("/predict", padded) == trained.answer("/predict", ORDERS[0])
 
 
-def test_the_model_is_what_inspect_shows(taught, by_command):
+def test_the_model_is_what_inspect_shows(trained, by_command):
     inspected = run("inspect", "--model", by_command / "model", "--json").json
-    assert taught.answer("/model") | {"version": 1} == inspected
+    assert trained.answer("/model") | {"version": 1} == inspected
 
 
-def test_the_evaluation_is_what_replay_shows(taught, by_command):
+def test_the_evaluation_is_what_replay_shows(trained, by_command):
     replayed = run("replay", by_command / "orders.jsonl", "--label", "y", "--json").json
-    evaluation = taught.answer("/evaluation")
+    evaluation = trained.answer("/evaluation")
     for figure in ("records", "accuracy", "log_loss", "confusion"):
         assert evaluation[figure] == replayed[figure]
 
 
-def test_the_shares_of_a_fields_values(taught):
-    found = taught.answer("/model/values?field=country")
+def test_the_shares_of_a_fields_values(trained):
+    found = trained.answer("/model/values?field=country")
     frauds = [order["country"] for order in ORDERS if order["y"] == "fraud"]
     assert found["values"] == ["DE", "FR", "XX"]
     assert found["shares"]["fraud"] == [frauds.count(v) / len(frauds) for v in found["values"]]
-    taught.answer("/model/values?field=amount", status=404)
+    trained.answer("/model/values?field=amount", status=404)
 
 
 @pytest.mark.parametrize("path", ["/predict", "/predict?explain=true", "/learn"])
@@ -89,15 +89,15 @@ def test_the_shares_of_a_fields_values(taught):
         pytest.param(b'{"a":' * 3000 + b"1" + b"}" * 3000, "nested", id="deep"),
     ],
 )
-def test_a_bad_body_is_refused_with_its_cause(taught, path, body, cause):
-    assert cause in taught.answer(path, body, status=422)["error"]
+def test_a_bad_body_is_refused_with_its_cause(trained, path, body, cause):
+    assert cause in trained.answer(path, body, status=422)["error"]
 
 
-def test_every_refusal_has_one_form(taught):
-    assert "true or false" in taught.answer("/predict?explain=maybe", {}, status=422)["error"]
-    assert "top" in taught.answer("/model?top=-1", status=422)["error"]
-    assert "openapi.json" in taught.answer("/nothing", status=404)["error"]
-    assert "Method" in taught.answer("/predict", status=405)["error"]
+def test_every_refusal_has_one_form(trained):
+    assert "true or false" in trained.answer("/predict?explain=maybe", {}, status=422)["error"]
+    assert "top" in trained.answer("/model?top=-1", status=422)["error"]
+    assert "openapi.json" in trained.answer("/nothing", status=404)["error"]
+    assert "Method" in trained.answer("/predict", status=405)["error"]
 
 
 def samples(server):
@@ -108,16 +108,16 @@ def samples(server):
     return {(s.name, *sorted(s.labels.values())): s.value for f in families for s in f.samples}
 
 
-def test_metrics_count_what_happens_and_take_no_label_from_a_request(taught):
+def test_metrics_count_what_happens_and_take_no_label_from_a_request(trained):
     def provoke(word):
-        taught.answer("/predict", {"country": word})
-        taught.answer(f"/{word}", status=404)
-        taught.answer("/learn", {"amount": word, "y": word}, status=422)
-        taught.answer("/learn", {"y": [word]}, status=422)
-        taught.answer("/learn", word.encode(), status=422)
-        return samples(taught)
+        trained.answer("/predict", {"country": word})
+        trained.answer(f"/{word}", status=404)
+        trained.answer("/learn", {"amount": word, "y": word}, status=422)
+        trained.answer("/learn", {"y": [word]}, status=422)
+        trained.answer("/learn", word.encode(), status=422)
+        return samples(trained)
 
-    samples(taught)
+    samples(trained)
     before, after = provoke("one"), provoke("two")
     assert before.keys() == after.keys()
     for key in [
@@ -126,8 +126,8 @@ def test_metrics_count_what_happens_and_take_no_label_from_a_request(taught):
         *(("stream_nb_records_rejected_total", why) for why in ("value", "label", "unreadable")),
     ]:
         assert after[key] == before[key] + 1
-    recent = taught.answer("/evaluation")["window"]
+    recent = trained.answer("/evaluation")["window"]
     assert after["stream_nb_recent_accuracy_ratio",] == recent["accuracy"]
     assert after["stream_nb_model_records",] == after["stream_nb_records_read_total",] == 400
     assert after["stream_nb_last_snapshot_timestamp_seconds",] > 1e9
-    assert taught.answer("/status")["rejections"][0]["record"] == "two"
+    assert trained.answer("/status")["rejections"][0]["record"] == "two"

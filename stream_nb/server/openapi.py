@@ -1,4 +1,4 @@
-"""The bodies of requests and answers, for the OpenAPI document only. records/ does the checking."""
+"""The schemas of the OpenAPI document. They only describe: records/ does the checking."""
 
 from typing import Any, Literal
 

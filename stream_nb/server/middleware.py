@@ -1,10 +1,10 @@
-"""What every request passes: access, the limits on load and size, and the stopwatch."""
+"""What every request goes through: the access check, the limits on load and size, and timing."""
 
 import asyncio
 import contextlib
 import time
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from stream_nb.server import limits
 from stream_nb.server.access import check_access
-from stream_nb.server.replies import RefusedError, send_json
+from stream_nb.server.messages import RefusedError
 
 Endpoint = Callable[[Request], Awaitable[Response]]
 
@@ -20,13 +20,17 @@ PROBES = frozenset({"/healthz", "/readyz"})
 
 
 @dataclass
-class Gate:
-    """An ASGI app. It leaves each request's body in `scope["body"]`."""
+class Middleware:
+    """An ASGI app around FastAPI's.
+
+    It reads the body of a post to one of the `direct` endpoints into `scope["body"]`, and calls the
+    endpoint itself. Through FastAPI, /predict answers half as many requests a second.
+    """
 
     app: ASGIApp
-    token: str | None
-    public: frozenset[str]
-    shortcuts: Mapping[str, Endpoint]  # posts that skip the framework, which costs more than they
+    token: str | None = field(repr=False)
+    public: frozenset[str]  # the paths that need no token
+    direct: Mapping[str, Endpoint]
     started: asyncio.Event  # requests wait for it, so none sees a model that is still recovering
     observe: Callable[[str, int, float], None]  # path, status, seconds
     _requests: int = 0
@@ -38,13 +42,16 @@ class Gate:
         self._requests += 1
         try:
             status = await self._answer(scope, receive, send)
-        except RefusedError as refusal:
-            status = refusal.status
-            await send_json(send, status, refusal.body)
+        except RefusedError as error:
+            status = error.status
+            await error.response()(scope, receive, send)
         except asyncio.CancelledError:  # the server is stopping, and has waited long enough
             status = 503
-            with contextlib.suppress(RuntimeError):  # the answer may have begun
-                await send_json(send, status, RefusedError(status, "The server has stopped.").body)
+            # The answer may have begun, and the client may have stopped reading it.
+            with contextlib.suppress(RuntimeError, TimeoutError):
+                async with asyncio.timeout(0):
+                    refusal = RefusedError(status, "The server has stopped.")
+                    await refusal.response()(scope, receive, send)
         finally:
             self._requests -= 1
             self._held_bytes -= scope["held"]
@@ -56,17 +63,17 @@ class Gate:
         if self._requests > limits.MAX_REQUESTS and path not in PROBES:
             raise _overloaded()
         if path in self.public:
-            return await self._through_framework(scope, receive, send)
+            return await self._call_app(scope, receive, send)
         if not self.started.is_set():
             await self.started.wait()
-        if scope["method"] != "POST" or path not in self.shortcuts:
-            return await self._through_framework(scope, receive, send)
+        if scope["method"] != "POST" or path not in self.direct:
+            return await self._call_app(scope, receive, send)
         scope["body"] = await self._read_body(scope, receive, headers)
-        response = await self.shortcuts[path](Request(scope))
+        response = await self.direct[path](Request(scope))
         await response(scope, receive, send)
         return response.status_code
 
-    async def _through_framework(self, scope: Scope, receive: Receive, send: Send) -> int:
+    async def _call_app(self, scope: Scope, receive: Receive, send: Send) -> int:
         status = 500
 
         async def noting_status(message: Message) -> None:
@@ -107,8 +114,10 @@ class Gate:
 
 def _check_size(size: int) -> None:
     if size > limits.MAX_BODY_BYTES:
-        most = limits.MAX_BODY_BYTES >> 20
-        raise RefusedError(413, f"The body is larger than {most} MiB. Send the records in parts.")
+        mebibytes = limits.MAX_BODY_BYTES >> 20
+        raise RefusedError(
+            413, f"The body is larger than {mebibytes} MiB. Send the records in parts."
+        )
 
 
 def _overloaded() -> RefusedError:

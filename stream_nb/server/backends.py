@@ -1,0 +1,146 @@
+"""What a server answers from: the snapshots in a directory, or a pipeline that is learning."""
+
+import dataclasses
+import threading
+from concurrent.futures import Future
+from typing import Any, cast
+
+from stream_nb.batches import TypedBatch
+from stream_nb.evaluation.metrics import Metrics
+from stream_nb.pipeline.build import RunConfig, Task, build_pipeline
+from stream_nb.pipeline.checkpointer import Checkpointer
+from stream_nb.pipeline.learning import OpenModel
+from stream_nb.pipeline.model_follower import ModelFollower
+from stream_nb.server.command_queue import CommandQueue
+from stream_nb.server.http_source import HttpSource
+from stream_nb.server.messages import RefusedError
+from stream_nb.server.model_handle import LearnerLock, ModelHandle
+from stream_nb.server.monitoring import Activity
+from stream_nb.snapshots.versions import Version
+
+SnapshotQueue = CommandQueue[None, Version | None]
+
+_POLL_EVERY = 0.1  # seconds
+
+
+class Backend:
+    """A model, and all else that the routes need. This base class never changes its model."""
+
+    kind = "snapshots"  # where the model's records come from
+    source: HttpSource | None = None  # if it learns from /learn
+    snapshots: SnapshotQueue | None = None  # if it can be asked for one
+
+    def __init__(self, model: ModelHandle, version: Version | None) -> None:
+        self.model, self._version = model, version
+        self._activity = Activity(model.learner.records)
+
+    @property
+    def version(self) -> Version | None:
+        """The newest snapshot."""
+        return self._version
+
+    @property
+    def is_starting(self) -> bool:
+        """Whether the model may still lack records that an earlier run had."""
+        return False
+
+    @property
+    def lag(self) -> int | None:
+        return None
+
+    @property
+    def late_labels(self) -> dict[str, int] | None:
+        """The joiner's counts, if there is one."""
+        return None
+
+    def sample(self) -> None:
+        """Call about once a second."""
+        self._activity.sample(self.model.learner.records, self.lag)
+
+    def status(self) -> dict[str, Any]:
+        return {
+            "source": self.kind,
+            "records": self.model.learner.records,
+            "lag": self.lag,
+            "late_labels": self.late_labels,
+            "snapshot": (version := self.version) and version._asdict(),
+            **self._activity.report(),
+        }
+
+    def close(self) -> None:
+        """Refuse the requests that still wait for the pipeline, which has ended."""
+
+
+class SnapshotBackend(Backend):
+    """For plain `serve`. A new snapshot is loaded beside the old one, which answers until then."""
+
+    def __init__(self, follower: ModelFollower) -> None:
+        super().__init__(ModelHandle(follower(), _stored_metrics(follower)), follower.version)
+        self._follower = follower
+
+    def follow(self, stop: threading.Event) -> None:
+        while not stop.wait(_POLL_EVERY):
+            if (learner := self._follower()) is not self.model.learner:
+                self.model.replace(learner, _stored_metrics(self._follower))
+                self._version = self._follower.version
+
+
+class LearnerBackend(Backend):
+    """For `learn --http` and, `by_http`, for `serve --learn`. Run its `pipeline` with `on_step`."""
+
+    snapshots: SnapshotQueue
+
+    def __init__(self, config: RunConfig, opened: OpenModel, by_http: bool) -> None:
+        metrics, newest = Metrics(), max(opened.writer.directory.versions(), default=None)
+        super().__init__(ModelHandle(opened.learner, metrics), newest)
+        self.kind = "http" if by_http else "stream"
+        self.source = HttpSource(opened, self._activity) if by_http else None
+        self.snapshots = SnapshotQueue()
+        self._lock = LearnerLock(self.model)
+        task = dataclasses.replace(Task.learn(opened, metrics), lock=self._lock)
+        self.pipeline = build_pipeline(config, task, self.source)
+        self._checkpointer = cast("Checkpointer", self.pipeline.committer)
+        self._awaiting_snapshot: list[Future[Version | None]] = []
+        self._is_running = False
+
+    @property
+    def version(self) -> Version | None:
+        return self._checkpointer.latest or self._version
+
+    @property
+    def is_starting(self) -> bool:
+        return not (self.source.recovered.is_set() if self.source else self._is_running)
+
+    @property
+    def lag(self) -> int | None:
+        return self.pipeline.lag
+
+    @property
+    def late_labels(self) -> dict[str, int] | None:
+        return self.pipeline.joiner.counts if self.pipeline.joiner else None
+
+    def on_step(self, batch: TypedBatch | None) -> None:
+        """Runs in the learner's thread, between two batches: only then can a snapshot be taken."""
+        self._is_running = True
+        if batch:
+            self._activity.add_batch(batch)
+            self._lock.resize(batch.size)
+        if self.source:
+            self.source.on_step(batch, self._checkpointer)
+        self._awaiting_snapshot = [result for _, result in iter(self.snapshots.take, None)]
+        if self._awaiting_snapshot and self.model.learner.records:
+            self._checkpointer.commit()
+        while self._awaiting_snapshot:
+            self._awaiting_snapshot.pop().set_result(self.version)
+
+    def close(self) -> None:
+        self.snapshots.close()
+        for result in self._awaiting_snapshot:
+            result.set_exception(RefusedError(500, "The snapshot failed. See the server's log."))
+
+
+def _stored_metrics(follower: ModelFollower) -> Metrics:
+    metrics = Metrics()
+    if follower.progress.metrics:
+        metrics.restore(follower.progress.metrics)
+    return metrics
