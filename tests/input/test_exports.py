@@ -6,6 +6,7 @@ import gzip
 import io
 import json
 import random
+from unittest import mock
 
 import numpy as np
 import polars as pl
@@ -16,6 +17,7 @@ from stream_nb.connectors.files.bookmarks import files_in
 from stream_nb.connectors.files.fingerprints import Fingerprint
 from stream_nb.connectors.files.overlap import Sketch
 from stream_nb.connectors.files.source import FileSource
+from stream_nb.connectors.files.unpacking import CHUNK
 from stream_nb.connectors.source import SourceBatch, SourceConfig
 from stream_nb.errors import StreamNBError
 from tests.cli import run
@@ -209,3 +211,31 @@ def test_a_fingerprint_does_not_depend_on_the_batches():
     for part in np.split(hashes, np.sort(rng.integers(5000, size=200))):
         parts = parts.extended(part)
     assert (parts.digest(), Sketch.of(parts)) == (whole.digest(), Sketch.of(whole))
+
+
+def test_the_hashes_are_those_that_snapshots_hold(read):
+    pl.DataFrame({"x": [1.5, None], "n": [1, 2], "y": ["a", "b"]}).write_parquet(
+        file := io.BytesIO()
+    )
+    read(file.getvalue())
+    read('x,y\n1.5,"a"\nsomething longer,b\n')
+    assert [mark["digest"] for mark in read.positions.values()] == [
+        "6eec3ff9e55d4e8e",
+        "344b1bb625daa7b3",
+    ]
+
+
+def test_the_compact_bookmarks_tell_how_far_a_file_was_answered(read, write):
+    read(table(payments(range(100))) + "37,")
+    longer = FileSource([str(write("in.csv", table(payments(range(100))) + "37,a\n"))])
+    batch = next(longer.read(SourceConfig(positions={}, answered=files_in(read.positions))))
+    assert (batch.origin.answered, batch.ids[0]) == (100, 1)
+
+
+def test_a_stop_is_noticed_while_a_file_is_looked_through(read, write, monkeypatch):
+    read(table(payments(range(10))))
+    config, extended = SourceConfig(positions=read.positions), mock.Mock(wraps=Fingerprint.extended)
+    monkeypatch.setattr(Fingerprint, "extended", lambda *args: config.stop.set() or extended(*args))
+    large = write("large.csv", "x,y\n" + f"{'1' * 1000},a\n" * (5 * CHUNK // 1000))
+    assert not list(FileSource([str(large)]).read(config))
+    assert extended.call_count == 1

@@ -128,7 +128,7 @@ def test_a_file_is_answered_once_and_a_new_one_under_its_name_whole(new_topic, l
     assert "had sent 30" in learn(file, *options).stderr
     write(file, events(0, 200))
     crash()
-    write(file, events(1, 201))
+    write(file, events(200, 400))
     learn(file, *options)
     assert [each["id"] for each in output.records()] == [*range(1, 161), *range(1, 201)]
 
