@@ -11,8 +11,7 @@ from typer import Option
 
 from stream_nb.cli.groups import Group
 from stream_nb.connectors.kafka.address import Address, is_kafka
-from stream_nb.connectors.kafka.options import EARLIEST, LATEST, KafkaOptions
-from stream_nb.connectors.kafka.properties import gather
+from stream_nb.connectors.kafka.options import EARLIEST, LATEST, KafkaOptions, read_properties
 from stream_nb.errors import RecordError, SettingsError
 
 log = logging.getLogger(__name__)
@@ -45,12 +44,12 @@ class Kafka(Group):
     ] = False
 
     def options(self) -> KafkaOptions:
-        properties = gather(self.kafka_config, self.kafka_property or [])
+        properties = read_properties(self.kafka_config, self.kafka_property or [])
         if self.schema_registry:
             properties["schema.registry.url"] = self.schema_registry
         if self.label_from and not re.fullmatch("key|header:.+", self.label_from):
             raise SettingsError("--label-from takes key, or header:NAME.")
-        start, end = _moment(self.start or "earliest", "--start"), _moment(self.end, "--end")
+        start, end = _timestamp(self.start or "earliest", "--start"), _timestamp(self.end, "--end")
         if end == EARLIEST or (end != LATEST and (start == LATEST or start >= end)):
             raise SettingsError("--end must be later than --start.")
         unwrap = tuple(self.unwrap.split(".")) if self.unwrap else ()
@@ -59,7 +58,7 @@ class Kafka(Group):
     def for_run(
         self, sources: list[str], targets: Iterable[str | None], learning: bool, learner: str | None
     ) -> KafkaOptions:
-        """With the consumer group. Only a predictor and a named `learner` have one."""
+        """The options with the consumer group, which a predictor or a named `learner` has."""
         inputs = [Address.parse(name) for name in sources if is_kafka(name)]
         outputs = [Address.parse(name) for name in targets if name and is_kafka(name)]
         for_topics = _FOR_TOPICS if learning else (*_FOR_TOPICS, "group")
@@ -68,26 +67,38 @@ class Kafka(Group):
         if not (inputs or outputs):
             return KafkaOptions()
         if learner is not None:
-            group = self.group or _default_group("learn", inputs, outputs, learner)
-            return replace(self.options(), group=group)
+            return self._with_group("learn", inputs, outputs, learner)
         # A predictor that writes to a topic always has a group, so that it never answers twice.
         if not learning and inputs and (self.group or outputs):
             if len(sources) > 1:
                 raise SettingsError(
                     "A group reads topics at one set of brokers, and nothing besides."
                 )
-            group = self.group or _default_group("predict", inputs, outputs, "")
-            return replace(self.options(), group=group, is_member=True)
+            return replace(self._with_group("predict", inputs, outputs), is_member=True)
         return self.options()
 
+    def _with_group(
+        self, command: str, inputs: list[Address], outputs: list[Address], model: str = ""
+    ) -> KafkaOptions:
+        """The default name is the same after every restart, and differs with the topics."""
+        if self.group:
+            return replace(self.options(), group=self.group)
+        source = "+".join(inputs[0].topics) if inputs else model
+        written = [address.topics[0] for address in outputs]
+        group = f"stream-nb.{command}.{source}.{written[0] if written else model}"
+        if not written:
+            return replace(self.options(), group=group)
+        # The names that share a source and an output with this run.
+        read = _any_of([model, *(topic for address in inputs for topic in address.topics)])
+        related = re.compile(rf"stream-nb\.{command}\.(.*\+)?{read}(\+.*)?\.{_any_of(written)}")
+        return replace(self.options(), group=group, related_groups=related, output=written[0])
 
-def _default_group(command: str, inputs: list[Address], outputs: list[Address], model: str) -> str:
-    """The same after every restart, and different for every other pair of input and output."""
-    source = "+".join(inputs[0].topics) if inputs else model
-    return f"stream-nb.{command}.{source}.{outputs[0].topics[0] if outputs else model}"
+
+def _any_of(names: list[str]) -> str:
+    return f"({'|'.join(map(re.escape, names))})"
 
 
-def _moment(text: str | None, flag: str) -> int:
+def _timestamp(text: str | None, flag: str) -> int:
     """Milliseconds since the epoch."""
     from stream_nb.records.dates import is_date
     from stream_nb.records.values import to_seconds

@@ -63,6 +63,15 @@ class Broker:
         self.stop()
         self.start()
 
+    @contextmanager
+    def paused(self):
+        """The broker keeps its connections and answers nothing, as behind a broken network."""
+        self._server.pause()
+        try:
+            yield
+        finally:
+            self._server.resume()
+
     def create_topic(self, partitions=1, name=None, configs=None):
         topic = ScratchTopic(self.address, name or f"test-{uuid.uuid4().hex[:12]}")
         topic.create(partitions, configs)

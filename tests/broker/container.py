@@ -60,6 +60,12 @@ class ContainerServer:
     def stop(self):
         self._container.get_wrapped_container().stop(timeout=60)
 
+    def pause(self):
+        self._container.get_wrapped_container().pause()
+
+    def resume(self):
+        self._container.get_wrapped_container().unpause()
+
     def close(self):
         if self._starts:
             self._container.stop()

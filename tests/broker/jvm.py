@@ -2,6 +2,7 @@
 
 import hashlib
 import shutil
+import signal
 import subprocess
 import tempfile
 import uuid
@@ -54,6 +55,12 @@ class JvmServer:
     def stop(self):
         self._process.terminate()
         self._process.wait(timeout=60)
+
+    def pause(self):
+        self._process.send_signal(signal.SIGSTOP)
+
+    def resume(self):
+        self._process.send_signal(signal.SIGCONT)
 
     def close(self):
         if self._process:

@@ -1,4 +1,4 @@
-"""A topic for one test to fill and to meddle with."""
+"""A topic for one test to fill, read and change."""
 
 import json
 import time
@@ -88,22 +88,26 @@ class ScratchTopic:
         def poll():
             for batch in consumer.poll(100).values():
                 found.extend(batch)
-            return all(consumer.position(part) >= ends[part.partition] for part in parts)
+            return all(consumer.position(key) >= ends[key.partition] for key in keys)
 
         with closing(consumer):
-            consumer.assign(parts := [TopicPartition(self.name, number) for number in ends])
+            consumer.assign(keys := [TopicPartition(self.name, number) for number in ends])
             wait_until(poll, "the topic's end", timeout=600)
         return sorted(found, key=lambda message: (message.partition, message.offset))
 
     def records(self):
         return [json.loads(message.value) for message in self.messages()]
 
-    def committed(self, group):
-        """The sum of a group's offsets in this topic."""
+    def commits(self, group):
+        """A group's offsets in this topic, with their metadata, by partition."""
         with self.admin() as admin, suppress(RetriableError):
             found = admin.list_group_offsets(group)[group]
-            return sum(max(at.offset, 0) for part, at in found.items() if part.topic == self.name)
-        return 0
+            return {key.partition: at for key, at in found.items() if key.topic == self.name}
+        return {}
+
+    def committed(self, group):
+        """The sum of a group's offsets in this topic."""
+        return sum(max(at.offset, 0) for at in self.commits(group).values())
 
     def _send(self, producer, values, partition=None, keys=None, timestamps=None, headers=None):
         sent = [

@@ -3,6 +3,9 @@ import socket
 
 import pytest
 
+from stream_nb.connectors.kafka.clients.confluent import ConfluentProducer
+from stream_nb.connectors.kafka.clients.kafka_python import KafkaPythonProducer
+
 
 @pytest.fixture(params=["kafka-python", "confluent-kafka"])
 def library(request, monkeypatch):
@@ -11,8 +14,13 @@ def library(request, monkeypatch):
     return request.param
 
 
+@pytest.fixture
+def producer_class(library):
+    return {"kafka-python": KafkaPythonProducer, "confluent-kafka": ConfluentProducer}[library]
+
+
 @pytest.fixture(autouse=True)
-def hear_our_log(caplog):
+def capture_info_logs(caplog):
     caplog.set_level(logging.INFO, logger="stream_nb")
 
 

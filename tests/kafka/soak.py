@@ -39,7 +39,7 @@ def soak(broker, folder, records, kills, restarts, seed, libraries=LIBRARIES, sa
             middle, early = (first + last) // 2, number % 5 == 2 and number not in restarting
             fill(source, first, first + 1)
             if not early:
-                learner.until(lambda: output_has(first + 1, number), "the learner to catch up")
+                learner.wait_until(lambda: output_has(first + 1, number), "the learner to catch up")
             began = time.monotonic()
             fill(source, first + 1, middle)
             source.produce([b"not json"], keys=[b"%d" % number])
@@ -47,7 +47,7 @@ def soak(broker, folder, records, kills, restarts, seed, libraries=LIBRARIES, sa
                 broker.restart()
                 # A broker that stops mid-commit may show that commit only with the next one.
                 fill(source, middle, middle := middle + 1)
-                learner.until(lambda: output_has(middle, number + 1), "the learner to go on")
+                learner.wait_until(lambda: output_has(middle, number + 1), "the learner to go on")
                 began = time.monotonic() - 0.5
             killer = threading.Timer(rng.uniform(0, 1.5 * (time.monotonic() - began)), learner.kill)
             killer.start()

@@ -33,6 +33,11 @@ def answered(topic):
     return sorted(int(message.key) for message in topic.messages())
 
 
+def fail(*arguments, status=1):
+    """Run a command that must fail, as a process with a time limit. Returns its log."""
+    return cli.run(*arguments, stdin="", status=status).stderr
+
+
 def learned(model):
     return cli.run("inspect", "--model", model, "--json").json["classes"]
 
@@ -66,15 +71,15 @@ class Running(cli.Process):
     def log(self):
         return self._log.read_text()
 
-    def until(self, condition, what):
+    def wait_until(self, condition, what):
         def check():
             assert self.poll() is None, self.log
             return condition()
 
         wait_until(check, what, timeout=300)
 
-    def says(self, words):
-        self.until(lambda: words in self.log, repr(words))
+    def wait_for_log(self, words):
+        self.wait_until(lambda: words in self.log, repr(words))
 
     def finish(self):
         self.terminate()

@@ -43,7 +43,7 @@ def test_the_compose_files_producer_learner_and_health_check(broker, new_topic, 
     command, token = local(services["learner"]["command"]), {"STREAM_NB_TOKEN": "a" * 32}
     with Running(tmp_path / "log", *command, cwd=tmp_path, env=os.environ | token) as learner:
         group = "stream-nb.learn.payments.payment-predictions"
-        learner.until(lambda: source.committed(group) == 300, "the answers")
+        learner.wait_until(lambda: source.committed(group) == 300, "the answers")
         assert healthy()
         learner.finish()
     assert learned(tmp_path / "payments").keys() == {"ok", "fraud"}

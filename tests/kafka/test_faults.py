@@ -15,26 +15,22 @@ from kafka import KafkaAdminClient
 from kafka.errors import UnknownBrokerIdError
 
 from stream_nb import NaiveBayes
-from stream_nb.connectors.kafka import outage
-from stream_nb.connectors.kafka.libraries.confluent_producer import ConfluentProducer
-from stream_nb.connectors.kafka.libraries.kafka_python_producer import KafkaPythonProducer
+from stream_nb.connectors.kafka import retry
 from stream_nb.snapshots.directory import Writer
 from tests.broker.topic import wait_until
 from tests.cli import run
 from tests.kafka.soak import LIBRARIES, soak
 from tests.kafka.streams import FLAGS, Running, answered, fill, versions
-from tests.kafka.test_source import numbered, read, values
-from tests.kafka.test_source import source as reader
+from tests.kafka.test_reader import numbered, open_reader, read, values
 from tests.labels import streams as late
 
 
 def test_a_transaction_that_hangs_is_left_behind_and_sent_again(
-    library, new_topic, tmp_path, monkeypatch
+    producer_class, new_topic, tmp_path, monkeypatch
 ):
-    producer = {"kafka-python": KafkaPythonProducer, "confluent-kafka": ConfluentProducer}[library]
-    transact, calls, over = producer._transact, itertools.count(), threading.Event()
+    transact, calls, over = producer_class.transact, itertools.count(), threading.Event()
     monkeypatch.setattr(
-        producer, "_transact", lambda *given: transact(*given) if next(calls) else over.wait()
+        producer_class, "transact", lambda *given: transact(*given) if next(calls) else over.wait()
     )
     source, output = new_topic(), new_topic()
     fill(source, 0, 20)
@@ -55,7 +51,7 @@ def test_a_paused_learner_that_wakes_after_its_replacement_does_nothing(new_topi
     fill(source, 0, 10)
     command = ["learn", source.url, *FLAGS, "--output", output.url, "--snapshot-every", 5]
     with Running(tmp_path / "log", *command, "--model", tmp_path / "old") as old:
-        old.until(lambda: len(versions(tmp_path / "old")) == 2, "its snapshots")
+        old.wait_until(lambda: len(versions(tmp_path / "old")) == 2, "its snapshots")
         old.send_signal(signal.SIGSTOP)
         assert "Another process" in run(*command, "--model", tmp_path / "old", status=1).stderr
         shutil.copytree(tmp_path / "old", tmp_path / "new")  # as on another machine
@@ -110,7 +106,7 @@ def test_late_labels_from_a_topic_age_by_timestamp_through_a_kill(new_topic, tmp
     command += ["--labels", labels.url, "--label-wait", "25s", "--default-label", "ok"]
     command += ["--output", output.url, "--rejected", dead.url, "--snapshot-every", 250]
     with Running(tmp_path / "log", *command) as learner:
-        learner.until(lambda: len(output.messages()) == len(arrivals), "every answer")
+        learner.wait_until(lambda: len(output.messages()) == len(arrivals), "every answer")
     assert "were not sent again" in run(*command, "--until-end").stderr
     expected = late.Reference(stream, wait=25, default="ok")
     found = [json.loads(message.value) for message in output.messages()]
@@ -126,14 +122,14 @@ def test_late_labels_from_a_topic_age_by_timestamp_through_a_kill(new_topic, tmp
 def test_readers_wait_out_a_broker_that_restarts_or_is_down_at_their_start(
     broker, new_topic, caplog, monkeypatch
 ):
-    monkeypatch.setattr(outage, "PATIENCE", 600)
+    monkeypatch.setattr(retry, "GIVE_UP_AFTER", 600)
     events, readers = new_topic(partitions=2), []
     events.produce(numbered(0, 10))
     with ExitStack() as stack, ThreadPoolExecutor() as pool:
         for library in LIBRARIES:  # both at once, since a restart is slow
             monkeypatch.setenv("STREAM_NB_KAFKA_CLIENT", library)
-            live = stack.enter_context(reader(events.url, until_end=False))
-            readers.append((live, read(live, 10), reader(events.url)))
+            live = stack.enter_context(open_reader(events.url, until_end=False))
+            readers.append((live, read(live, 10), open_reader(events.url)))
         broker.stop()
         for live, _, _ in readers:
             caplog.clear()
@@ -160,5 +156,5 @@ def test_a_partition_with_no_leader_is_waited_for(new_topic, monkeypatch):
         return real(*arguments, **options)
 
     monkeypatch.setattr(KafkaAdminClient, "list_partition_offsets", offsets)
-    with reader(events.url) as topic:
+    with open_reader(events.url) as topic:
         assert (values(read(topic)), errors) == ([b"a"], [])

@@ -1,4 +1,4 @@
-"""TLS and SASL against the broker's guarded listeners."""
+"""TLS and SASL against the broker's secured listeners."""
 
 import time
 from pathlib import Path
@@ -18,7 +18,7 @@ from kafka.net.transport import KafkaSSLTransport
 
 from tests.broker.security import PASSWORD, USER, pkcs8
 from tests.cli import run
-from tests.kafka.streams import FLAGS, answered, fill
+from tests.kafka.streams import FLAGS, answered, fail, fill
 
 pytestmark = pytest.mark.usefixtures("library")
 
@@ -37,33 +37,46 @@ def topic(shared_broker):
 
 @pytest.fixture
 def learn(broker, topic, tmp_path):
-    """Runs through a listener, with these lines in the file of properties."""
+    """Runs through a listener, with these properties. A failure gets a process of its own."""
     broker.authority.cert_pem.write_to_path(tmp_path / "ca.pem")
 
-    def learn(listener, *lines, output=None, host="127.0.0.1", status=0):
+    def learn(listener, *lines, output=None, host="127.0.0.1", status=0, patched=False):
         protocol = "SASL_SSL" if listener == "LOGIN" else "SSL"
         lines = [f"security.protocol={protocol}", f"ssl.ca.location={tmp_path / 'ca.pem'}", *lines]
         (tmp_path / "client.properties").write_text("\n".join(lines))
         base = f"kafka://{host}:{broker.ports[listener]}"
         options = ["--kafka-config", tmp_path / "client.properties", "--model", tmp_path / "model"]
         options += ["--output", f"{base}/{output.name}"] if output else []
-        return run(
-            "learn", f"{base}/{topic.name}", *FLAGS, *options, "--until-end", status=status
-        ).stderr
+        command = ["learn", f"{base}/{topic.name}", *FLAGS, *options, "--until-end"]
+        if status and not patched:
+            return fail(*command, status=status)
+        return run(*command, status=status).stderr
 
     return learn
 
 
 @pytest.mark.parametrize("mechanism", ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"])
 def test_a_login_works_and_its_password_is_kept_nowhere(
-    learn, new_topic, tmp_path, monkeypatch, mechanism
+    learn, topic, new_topic, tmp_path, monkeypatch, mechanism
 ):
     monkeypatch.setenv("STREAM_NB_KAFKA_SASL_PASSWORD", PASSWORD)
     output = new_topic()
     log = learn("LOGIN", f"sasl.mechanism={mechanism}", f"sasl.username={USER}", output=output)
     assert answered(output) == [0, 1, 2]
     kept = b"".join(path.read_bytes() for path in (tmp_path / "model").iterdir())
-    assert PASSWORD.encode() not in kept + log.encode()
+    (committed,) = topic.commits(f"stream-nb.learn.{topic.name}.{output.name}").values()
+    assert PASSWORD.encode() not in kept + (log + committed.metadata).encode()
+
+
+def test_init_writes_no_secret(broker, topic, tmp_path, monkeypatch):
+    broker.authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    jaas = f'a.PlainLoginModule required username="{USER}" password="{PASSWORD}";'
+    monkeypatch.setenv("STREAM_NB_KAFKA_SASL_JAAS_CONFIG", jaas)
+    options = ["-X", "security.protocol=SASL_SSL", "-X", f"ssl.ca.location={tmp_path}/ca.pem"]
+    url = f"kafka://127.0.0.1:{broker.ports['LOGIN']}/{topic.name}"
+    result = run("init", url, "--label", "y", *options)
+    assert "amount" in result.stdout
+    assert PASSWORD not in result.stdout + result.stderr
 
 
 @pytest.mark.parametrize("mechanism", ["PLAIN", "SCRAM-SHA-512"])
@@ -78,7 +91,7 @@ def test_a_refusal_is_heard_although_the_broker_has_hung_up_by_then(learn, monke
     receive = KafkaSSLTransport._sock_recv
     monkeypatch.setattr(KafkaSSLTransport, "_sock_recv", lambda t: time.sleep(0.2) or receive(t))
     login = ["sasl.mechanism=PLAIN", f"sasl.username={USER}", "sasl.password=hunter2"]
-    assert "refused the login" in learn("LOGIN", *login, status=1)
+    assert "refused the login" in learn("LOGIN", *login, status=1, patched=True)
 
 
 @pytest.mark.parametrize("fault", ["authority", "host", "no client certificate"])
@@ -103,8 +116,7 @@ def test_a_client_certificate_with_an_encrypted_key(learn, broker, tmp_path):
 
 
 def test_a_property_that_the_library_lacks_is_refused(topic):
-    result = run("replay", topic.url, *FLAGS, "-X", "fetch.max.byte=1", status=2)
-    assert "fetch.max.byte" in result.stderr
+    assert "fetch.max.byte" in fail("replay", topic.url, *FLAGS, "-X", "fetch.max.byte=1", status=2)
 
 
 def test_the_example_properties_log_in(learn, monkeypatch):

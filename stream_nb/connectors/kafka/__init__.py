@@ -1,1 +1,7 @@
-"""Kafka as a source of tables (`source`) and as a transactional sink (`sink`)."""
+"""Kafka as a source and as a transactional sink.
+
+In:  source ─▶ reader ─▶ partition_queue ─▶ decoding (─▶ schema_registry)
+Out: sink ─▶ sender ─▶ transactions
+
+Both reach the cluster through the protocol in `client`, which `clients` implements on each library.
+"""

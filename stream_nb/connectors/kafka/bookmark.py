@@ -1,4 +1,4 @@
-"""A place in a topic as a snapshot stores it, and the checks that it is still good."""
+"""Positions in topics as a snapshot stores them, and the checks that they still apply."""
 
 import logging
 from collections.abc import Mapping
@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from stream_nb.connectors.kafka.address import Address
-from stream_nb.connectors.kafka.client import Description, TopicPartition
+from stream_nb.connectors.kafka.client import TopicDescription, TopicPartition
 from stream_nb.errors import StreamNBError
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ class Bookmark(msgspec.Struct, frozen=True):
     def of(cls, topic: str, positions: Mapping[str, Any]) -> "Bookmark":
         return msgspec.convert(positions.get(_PREFIX + topic, {}), cls, str_keys=True)
 
-    def check_same_topic(self, url: str, found: Description, cure: str) -> None:
+    def check_same_topic(self, url: str, found: TopicDescription, cure: str) -> None:
         if _differ(self.cluster_id, found.cluster_id):
             raise StreamNBError(
                 f"{url} is on another cluster than the topic of that name that was read "
@@ -50,7 +50,7 @@ def as_positions(
 
 
 def offsets_in(positions: Mapping[str, Any]) -> dict[TopicPartition, int]:
-    """Those of all topics, among the positions of sources of any kind."""
+    """The offsets of all topics, among the positions of sources of any kind."""
     return {
         (key.removeprefix(_PREFIX), int(number)): offset
         for key, mark in positions.items()
@@ -79,19 +79,21 @@ def next_offsets(
     cure: str,
 ) -> dict[TopicPartition, int]:
     """Where to read on: at `offsets`, and from the start of any partition that they lack."""
-    known = {part: offset for part, offset in offsets.items() if part in spans}
+    known = {partition: offset for partition, offset in offsets.items() if partition in spans}
     for (topic, number), offset in known.items():
         if offset > (end := spans[topic, number].stop):
             raise StreamNBError(
                 f"Partition {number} of {address.url_of(topic)} ends at offset {end:,}, yet was "
                 f"read up to {offset:,}: the topic lost data or was created again. {cure}"
             )
-    if gone := sum(max(0, spans[part].start - offset) for part, offset in known.items()):
+    if gone := sum(max(0, spans[partition].start - offset) for partition, offset in known.items()):
         loss = f"Retention or a delete request removed {gone:,} unread messages from {address}."
         if not accept_gap:
             raise StreamNBError(f"{loss} Pass --accept-gap to go on without them.")
         log.warning("%s Going on without them.", loss)
-    return {part: max(span.start, known.get(part, 0)) for part, span in spans.items()}
+    return {
+        partition: max(span.start, known.get(partition, 0)) for partition, span in spans.items()
+    }
 
 
 def _differ(stored: str | None, found: str | None) -> bool:

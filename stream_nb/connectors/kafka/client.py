@@ -1,9 +1,15 @@
-"""All that we ask of a Kafka client library. The logic of resuming and recovery lives above it."""
+"""The protocol of a Kafka client, with its data and errors. Resuming and recovery lie above it."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from stream_nb.errors import StreamNBError
+
+REQUEST_SECONDS = 5
+METADATA_MAX_AGE_MS = 5000  # how soon a group notices new partitions
+MESSAGES_PER_FETCH = 10_000
+BYTES_PER_FETCH = 16 << 20
+LARGEST_MESSAGE = 32 << 20  # so that the topic's limit is the one that counts
 
 TopicPartition = tuple[str, int]  # a topic, and the number of one of its partitions
 Headers = Sequence[tuple[str, bytes | None]]
@@ -17,8 +23,8 @@ class OutOfRangeError(Exception):
     """A partition does not hold the offset that was to be read next."""
 
 
-class StaleError(UnavailableError):
-    """The group has shared out its partitions anew, so a transaction was refused."""
+class StaleGenerationError(UnavailableError):
+    """The group has rebalanced, so a transaction was refused."""
 
 
 class TooLargeError(Exception):
@@ -52,7 +58,7 @@ class Message(Protocol):
         """Milliseconds since the epoch."""
 
 
-class Description(NamedTuple):
+class TopicDescription(NamedTuple):
     """What tells a topic from another of the same name, and the partitions it has now."""
 
     cluster_id: str | None
@@ -61,15 +67,17 @@ class Description(NamedTuple):
 
 
 class Committed(NamedTuple):
+    """A group's offset in one partition."""
+
     offset: int
-    note: str
+    metadata: str
 
 
 class Assignment(NamedTuple):
     """The partitions of one member, during one generation of its group."""
 
-    parts: frozenset[TopicPartition]
-    proof: object  # the library's token, which a transaction shows to the group
+    partitions: frozenset[TopicPartition]
+    group_metadata: object  # the library's own; a transaction names the generation by it
 
 
 class OutgoingMessages(NamedTuple):
@@ -81,62 +89,72 @@ class OutgoingMessages(NamedTuple):
     headers: Sequence[Headers] | None = None
 
 
-class Progress(NamedTuple):
+class GroupCommit(NamedTuple):
     """The offsets that a transaction commits to a group."""
 
     group: str
-    offsets: Mapping[TopicPartition, int]
-    note: str
-    share: Assignment | None = None
+    offsets: Mapping[TopicPartition, Committed]
+    assignment: Assignment | None = None
 
 
 class Producer(Protocol):
-    """Making one ends all that earlier producers with its transactional id had begun."""
+    """A transactional producer. Making one fences the earlier ones with its transactional id."""
 
-    def transact(self, letters: Sequence[OutgoingMessages], progress: Progress | None) -> None:
-        """All or nothing. After any error, `StaleError` and `TooLargeError` too, it is spent."""
+    timeout: float  # seconds, after which the broker aborts a transaction
+
+    def transact(self, messages: Sequence[OutgoingMessages], commit: GroupCommit) -> None:
+        """All or nothing. After any error the producer must be replaced. It may never return."""
 
     def close(self) -> None: ...
 
 
 class Client(Protocol):
-    """Sees only what transactions have committed. It connects on first use.
+    """A client of one cluster, which reads only committed messages. It connects on first use.
 
     Any call but `close` may raise `UnavailableError`, within seconds, or `StreamNBError` for a
     failure that waiting will not cure.
     """
 
-    def describe(self, topic: str) -> Description | None:
+    batch_size: int  # messages that it sends in a fraction of a second, which a stop waits for
+
+    def describe(self, topic: str) -> TopicDescription | None:
         """The topic as it is now, or None if there is no such topic."""
 
     def topic_names(self) -> list[str]: ...
 
+    def group_names(self) -> list[str]:
+        """Those that this client may describe."""
+
+    def delete_group(self, group: str) -> None: ...
+
     def create(self, topic: str) -> None:
         """With the cluster's defaults, unless it exists."""
 
-    def offsets_at(self, parts: Collection[TopicPartition], when: int) -> dict[TopicPartition, int]:
+    def offsets_at(
+        self, partitions: Collection[TopicPartition], when: int
+    ) -> dict[TopicPartition, int]:
         """The first offsets from a timestamp on (negative if none), or EARLIEST or LATEST."""
 
     def assign(self, offsets: Mapping[TopicPartition, int]) -> None:
         """Read these partitions from these offsets."""
 
     def fetch(
-        self, parts: Collection[TopicPartition], timeout: float
+        self, partitions: Collection[TopicPartition], timeout: float
     ) -> Mapping[TopicPartition, Sequence[Message]]:
         """A bounded number of next messages from these partitions. May raise `OutOfRangeError`."""
 
-    def positions(self, parts: Collection[TopicPartition]) -> dict[TopicPartition, int]:
+    def positions(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, int]:
         """The next offsets to fetch. They also pass markers and aborted or compacted messages."""
 
     def committed(
-        self, group: str, parts: Collection[TopicPartition]
+        self, group: str, partitions: Collection[TopicPartition]
     ) -> dict[TopicPartition, Committed]:
         """Waits for any transaction that may change them."""
 
-    def commit(self, group: str, offsets: Mapping[TopicPartition, int], note: str) -> None:
+    def commit(self, group: str, offsets: Mapping[TopicPartition, Committed]) -> None:
         """Outside any transaction, to a group that has no members."""
 
-    def share(self, group: str) -> Assignment | None:
+    def assignment(self, group: str) -> Assignment | None:
         """Join the group or stay in it. Gives a new object for each generation, None between."""
 
     def producer(self, transactional_id: str) -> Producer: ...

@@ -3,25 +3,38 @@
 import contextlib
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from itertools import compress
 
 from stream_nb.connectors.files.bookmarks import files_in
 from stream_nb.connectors.kafka.address import Address, is_kafka
 from stream_nb.connectors.kafka.bookmark import offsets_in
-from stream_nb.connectors.kafka.client import Headers, TopicPartition
-from stream_nb.connectors.kafka.lag import LagReport
+from stream_nb.connectors.kafka.client import (
+    Assignment,
+    Committed,
+    Headers,
+    OutgoingMessages,
+    StaleGenerationError,
+    TopicPartition,
+    UnavailableError,
+)
+from stream_nb.connectors.kafka.clients import connect
+from stream_nb.connectors.kafka.commit_metadata import CommitMetadata
+from stream_nb.connectors.kafka.decoding import MessageTable
 from stream_nb.connectors.kafka.options import KafkaOptions
-from stream_nb.connectors.kafka.payloads import MessageTable
-from stream_nb.connectors.kafka.sender import Sender, assignment_of
-from stream_nb.connectors.kafka.transactions import Transactions
+from stream_nb.connectors.kafka.retry import Retry, ShutdownError
+from stream_nb.connectors.kafka.sender import Sender
+from stream_nb.connectors.kafka.transactions import TransactionalWriter
 from stream_nb.connectors.sink import Reached, Refusals, Sink, Targets
 from stream_nb.connectors.source import Origin, Positions, SourceBatch, SourceConfig
-from stream_nb.errors import RecordError, SettingsError
+from stream_nb.errors import RecordError, SettingsError, StreamNBError
 from stream_nb.native.arrays import Array
 
 log = logging.getLogger(__name__)
 
-_REPORT_EVERY = 1.0  # seconds
+_COMMIT_EVERY = 1.0  # seconds, for offsets that only serve lag monitors
 
 
 class KafkaSink(Sink):
@@ -37,31 +50,33 @@ class KafkaSink(Sink):
 
     def __init__(self, targets: Targets, inputs: Sequence[Address], options: KafkaOptions) -> None:
         self._predictions, self._rejected = (t and Address.parse(t).topics[0] for t in targets)
-        self._outputs = _outputs(targets, inputs)
-        self._inputs, self._options, self._sender = inputs, options, Sender()
-        self._posted, self._offsets = Reached(), dict[TopicPartition, int]()
+        self._outputs, self._inputs, self._options = _outputs(targets, inputs), inputs, options
+        self._submitted, self._offsets = Reached(), dict[TopicPartition, int]()
+        self._held_back = 0  # messages that an earlier run had sent
 
     @contextlib.contextmanager
     def open(self, config: SourceConfig) -> Iterator[Positions]:
-        transactions = Transactions(self._outputs, self._inputs, config, self._options)
-        with self._sender.running(transactions, config.stop):
-            yield transactions.answered_files
-        if self._sender.held_back:
+        self._writer = TransactionalWriter(self._outputs, self._inputs, config, self._options)
+        with contextlib.closing(self._writer):
+            self._writer.open()
+            with Sender(self._writer, config.stop) as self._sender:
+                yield dict(self._writer.files)
+        if self._held_back:
             log.info(
-                "An earlier run had sent %s of these messages under the group %s, so they were "
-                "not sent again.",
-                *(f"{self._sender.held_back:,}", self._options.group),
+                "An earlier run had sent %s of these messages, so they were not sent again. The "
+                "group is %s.",
+                *(f"{self._held_back:,}", self._options.group),
             )
 
     def write(self, batch: SourceBatch, rows: Array, lines: bytes, header: bytes) -> None:
         if self._predictions:
-            self._sender.add(self._predictions, batch, rows.tolist(), lines.split(b"\n")[:-1])
+            self._add(self._predictions, batch, rows.tolist(), lines.split(b"\n")[:-1])
 
     def reject(self, batch: SourceBatch, refusals: Refusals) -> None:
         if self._rejected:
             rows = [row for row, _ in refusals]
-            headers = [_headers(batch, row, error) for row, error in refusals]
-            self._sender.add(self._rejected, batch, rows, list(map(batch.original, rows)), headers)
+            headers = [_dead_letter_headers(batch, row, error) for row, error in refusals]
+            self._add(self._rejected, batch, rows, list(map(batch.original, rows)), headers)
 
     def needs_snapshot(self, next_origin: Origin | None) -> bool:
         """A group remembers the predictions for only the last few files."""
@@ -69,36 +84,69 @@ class KafkaSink(Sink):
 
     def advance(self, reached: Reached) -> None:
         self._sender.check()
-        labels, positions = (
-            reached.label_positions(),
-            reached.positions() if self._options.group else {},
-        )
-        offsets = _offsets(self._inputs, labels, positions)
-        moved = reached.batch is not None and reached is not self._posted
-        if moved or offsets != self._offsets or self._sender.has_gathered:
-            self._posted, self._offsets = reached, offsets
-            files = files_in(labels) | files_in({} if _is_relearned(reached) else positions)
-            self._sender.post(offsets, files, assignment_of(reached.batch))
+        labels = reached.label_positions() if self._options.group else {}
+        events = reached.positions() if self._options.group else {}
+        offsets = _offsets(self._inputs, labels | events)
+        moved = reached.batch is not None and reached is not self._submitted
+        if moved or offsets != self._offsets or self._sender.has_buffered:
+            self._submitted, self._offsets = reached, offsets
+            files = files_in(labels if _is_relearned(reached) else labels | events)
+            self._sender.submit(offsets, files, _assignment_of(reached.batch))
 
     def flush(self, reached: Reached) -> None:
         self.advance(reached)
         self._sender.drain()
 
+    def _add(
+        self,
+        topic: str,
+        batch: SourceBatch,
+        rows: Sequence[int],
+        values: Sequence[bytes],
+        headers: Sequence[Headers] | None = None,
+    ) -> None:
+        """A message for each of these rows, under its key, unless an earlier run has sent it."""
+        keys: Sequence[bytes | None] = [None] * len(rows)
+        new: list[bool] = []
+        if isinstance(table := batch.table, MessageTable):
+            messages = list(map(table.messages.__getitem__, rows))
+            keys = [message.key for message in messages]
+            if sent := self._writer.sent_before[topic]:
+                new = [m.offset >= sent.get((m.topic, m.partition), 0) for m in messages]
+        elif batch.origin.answered and topic in self._writer.has_files:
+            new = [batch.ids[row] > batch.origin.answered for row in rows]
+        if not all(new):
+            keys, values = list(compress(keys, new)), list(compress(values, new))
+            headers = headers and list(compress(headers, new))
+            self._held_back += len(new) - len(keys)
+        if keys:
+            self._sender.add(OutgoingMessages(topic, keys, values, headers), _assignment_of(batch))
+
 
 class OffsetSink(Sink):
-    """For a learner that writes no topic: its offsets only serve lag monitors."""
+    """Commits the offsets of a learner that writes no topic. They only serve lag monitors.
+
+    It commits in a thread of its own, and no failure stops the run.
+    """
 
     def __init__(self, inputs: Sequence[Address], options: KafkaOptions) -> None:
         servers = inputs[0].servers
         topics = tuple(t for each in inputs if each.servers == servers for t in each.topics)
         self._address, self._options = Address(servers, topics), options
         self._offsets, self._due = dict[TopicPartition, int](), 0.0
+        self._pending: Future[None] | None = None
+        self._warned = False
 
     @contextlib.contextmanager
     def open(self, config: SourceConfig) -> Iterator[Positions]:
-        group, properties = self._options.group or "", self._options.properties
-        with LagReport(self._address, group, properties) as self._report:
-            yield {}
+        self._client, self._stop = connect(self._address, self._options.properties), config.stop
+        probe = partial(self._client.describe, self._address.topics[0])
+        self._retry = Retry.for_brokers(self._address.brokers, config, probe)
+        try:
+            with ThreadPoolExecutor(1) as self._executor:
+                yield {}
+        finally:
+            self._retry.close(self._client.close)
 
     def write(self, batch: SourceBatch, rows: Array, lines: bytes, header: bytes) -> None:
         return
@@ -111,10 +159,28 @@ class OffsetSink(Sink):
             self.flush(reached)
 
     def flush(self, reached: Reached) -> None:
-        offsets = _offsets([self._address], reached.label_positions(), reached.positions())
-        if offsets != self._offsets:
-            self._offsets, self._due = offsets, time.monotonic() + _REPORT_EVERY
-            self._report.tell(offsets)
+        offsets = _offsets([self._address], reached.label_positions() | reached.positions())
+        if offsets and offsets != self._offsets:
+            self._offsets, self._due = offsets, time.monotonic() + _COMMIT_EVERY
+            if self._pending:
+                self._pending.cancel()
+            self._pending = self._executor.submit(self._commit, offsets)
+
+    def _commit(self, offsets: Mapping[TopicPartition, int]) -> None:
+        group, metadata = self._options.group or "", CommitMetadata("learn").encode()
+        committed = {partition: Committed(at, metadata) for partition, at in offsets.items()}
+        for _ in range(3):  # a cluster's first group has no coordinator for a moment
+            try:
+                with contextlib.suppress(ShutdownError):
+                    self._retry.call(partial(self._client.commit, group, committed))
+            except (StaleGenerationError, StreamNBError) as error:
+                if not self._warned:
+                    log.warning("Lag monitors will not see the group %s: %s", group, error)
+                self._warned = True
+            except UnavailableError:
+                if not self._stop.wait(0.3):
+                    continue
+            return
 
 
 def _outputs(targets: Targets, inputs: Sequence[Address]) -> Address:
@@ -128,12 +194,13 @@ def _outputs(targets: Targets, inputs: Sequence[Address]) -> Address:
     return Address((outputs or inputs)[0].servers, written)
 
 
-def _offsets(
-    inputs: Sequence[Address], labels: Positions, events: Positions
-) -> dict[TopicPartition, int]:
+def _offsets(inputs: Sequence[Address], positions: Positions) -> dict[TopicPartition, int]:
     topics = {topic for address in inputs for topic in address.topics}
-    found = offsets_in(labels) | offsets_in(events)
-    return {partition: offset for partition, offset in found.items() if partition[0] in topics}
+    return {key: offset for key, offset in offsets_in(positions).items() if key[0] in topics}
+
+
+def _assignment_of(batch: SourceBatch | None) -> Assignment | None:
+    return batch.table.assignment if batch and isinstance(batch.table, MessageTable) else None
 
 
 def _is_relearned(reached: Reached) -> bool:
@@ -143,8 +210,8 @@ def _is_relearned(reached: Reached) -> bool:
     return bool(reached.batch.ids[reached.rows - 1] <= answered)
 
 
-def _headers(batch: SourceBatch, row: int, error: RecordError) -> Headers:
-    """A dead letter keeps its own, which may name its schema."""
+def _dead_letter_headers(batch: SourceBatch, row: int, error: RecordError) -> Headers:
+    """The message's own, which may name its schema, and then its place and its cause."""
     ours = {"source": batch.origin.name, "position": batch.ids[row], "cause": error}
     own = batch.table.messages[row].headers if isinstance(batch.table, MessageTable) else None
     added = [(f"stream-nb.{name}", str(v).encode(errors="replace")) for name, v in ours.items()]

@@ -18,8 +18,8 @@ from tests.kafka.streams import Running, answered, events, fill
 
 pytestmark = pytest.mark.usefixtures("library")
 
-BRISK = ["-X", "session.timeout.ms=3000", "-X", "heartbeat.interval.ms=300"]
-BRISK += ["-X", "transaction.timeout.ms=4000"]
+SHORT_TIMEOUTS = ["-X", "session.timeout.ms=3000", "-X", "heartbeat.interval.ms=300"]
+SHORT_TIMEOUTS += ["-X", "transaction.timeout.ms=4000"]
 
 
 def publish(folder, records):
@@ -37,12 +37,12 @@ def model(tmp_path):
 
 
 def partitions_of(process):
-    shares = re.findall(r"gives this process (.*)", process.log)
-    return shares[-1].count(":") if shares else 0
+    assignments = re.findall(r"gives this process (.*)", process.log)
+    return assignments[-1].count(":") if assignments else 0
 
 
 @contextlib.contextmanager
-def flowing(topic):
+def producing(topic):
     """Fills the topic while the block runs. Gives a list that ends with the count so far."""
     counts, enough = [0], threading.Event()
 
@@ -62,7 +62,7 @@ def flowing(topic):
 
 def test_three_predictors_with_one_killed_one_added_and_one_paused(new_topic, model, tmp_path):
     source, output = new_topic(partitions=6), new_topic(partitions=2)
-    command = ["predict", source.url, "--model", model, "--group", source.name, *BRISK]
+    command = ["predict", source.url, "--model", model, "--group", source.name, *SHORT_TIMEOUTS]
     numbers = itertools.count()
     with contextlib.ExitStack() as stack:
 
@@ -72,13 +72,15 @@ def test_three_predictors_with_one_killed_one_added_and_one_paused(new_topic, mo
 
         def settle(*members):
             for member in members:
-                member.until(lambda m=member: partitions_of(m) == 6 // len(members), "its share")
+                member.wait_until(
+                    lambda m=member: partitions_of(m) == 6 // len(members), "its share"
+                )
             sent = counts[-1]
-            members[0].until(lambda: source.committed(source.name) > sent, "answers")
+            members[0].wait_until(lambda: source.committed(source.name) > sent, "answers")
 
         first, second, third = start(), start(), start()
-        first.says("gives this process")
-        with flowing(source) as counts:
+        first.wait_for_log("gives this process")
+        with producing(source) as counts:
             settle(first, second, third)
             first.kill()
             fourth = start()
@@ -89,7 +91,7 @@ def test_three_predictors_with_one_killed_one_added_and_one_paused(new_topic, mo
             second.send_signal(signal.SIGCONT)
             third.finish()
             settle(second, fourth)
-        second.until(lambda: source.committed(source.name) == counts[-1], "the last answers")
+        second.wait_until(lambda: source.committed(source.name) == counts[-1], "the last answers")
         second.finish()
         fourth.finish()
     assert answered(output) == list(range(counts[-1]))
@@ -112,10 +114,12 @@ def test_a_group_takes_up_a_new_partition_and_a_stop_repeats_nothing(new_topic, 
     command = ["predict", source.url, "--model", model, "--group", source.name, "--start", "latest"]
     fill(source, 0, 2)
     with Running(tmp_path / "log", *command, "--output", tmp_path / "out.jsonl") as predictor:
-        predictor.says("gives this process")
+        predictor.wait_for_log("gives this process")
         source.grow(2)
         fill(source, 2, 6)
-        predictor.until(lambda: (tmp_path / "out.jsonl").read_text().count("\n") == 4, "answers")
+        predictor.wait_until(
+            lambda: (tmp_path / "out.jsonl").read_text().count("\n") == 4, "answers"
+        )
         predictor.finish()
     assert source.committed(source.name) == 6
 
@@ -131,7 +135,25 @@ def test_a_slow_predictor_keeps_its_partitions_and_needs_no_group_named(new_topi
         write(*arguments)
 
     with mock.patch.object(PredictionWriter, "write", slowly):
-        assert run(*command, *BRISK).stderr.count("gives this process") == 1
+        assert run(*command, *SHORT_TIMEOUTS).stderr.count("gives this process") == 1
     fill(source, 5, 8)
     run(*command)
     assert answered(output) == list(range(8))
+
+
+def test_a_predictor_that_gains_a_topic_goes_on_where_it_was(new_topic, model):
+    first, second, output, elsewhere = (new_topic() for _ in range(4))
+
+    def predict(url, target=output):
+        run("predict", url, "--model", model, "--until-end", "--output", target.url)
+
+    fill(first, 0, 3)
+    predict(first.url)
+    fill(first, 3, 5)
+    fill(second, 5, 7)
+    predict(f"{first.url},{second.name}")
+    fill(first, 7, 8)
+    predict(first.url)
+    assert answered(output) == list(range(8))
+    predict(first.url, elsewhere)
+    assert answered(elsewhere) == [0, 1, 2, 3, 4, 7]

@@ -1,10 +1,12 @@
+"""The merge of partitions by timestamp."""
+
 import heapq
 from typing import NamedTuple
 
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stream_nb.connectors.kafka.backlog import Partition, merge
+from stream_nb.connectors.kafka.partition_queue import PartitionQueue, merge
 
 
 class Message(NamedTuple):
@@ -17,16 +19,16 @@ class Message(NamedTuple):
 @given(st.lists(st.lists(st.integers(0, 5), max_size=8), min_size=1, max_size=4), st.data())
 def test_the_order_depends_on_neither_fetches_nor_batches_nor_restarts(timestamps, data):
     logs = [[Message(t, n, i) for i, t in enumerate(ts)] for n, ts in enumerate(timestamps)]
-    partitions = {n: Partition(0, len(log), True) for n, log in enumerate(logs)}
+    partitions = {n: PartitionQueue(0, len(log), True) for n, log in enumerate(logs)}
     taken = []
-    while any(p.position < p.due for p in partitions.values()):
-        if hungry := [n for n, p in partitions.items() if p.wants_more(700)]:
-            n = data.draw(st.sampled_from(hungry))
+    while any(p.position < p.end for p in partitions.values()):
+        if wanted := [n for n, p in partitions.items() if p.wants_more(700)]:
+            n = data.draw(st.sampled_from(wanted))
             start = partitions[n].fetched
             stop = start + data.draw(st.integers(1, 5))
             partitions[n].receive(logs[n][start:stop], stop)
         batch = merge(partitions, data.draw(st.integers(1, 6)))
         taken += batch
         if batch and data.draw(st.booleans()):
-            partitions = {n: Partition(p.position, p.due, True) for n, p in partitions.items()}
+            partitions = {n: PartitionQueue(p.position, p.end, True) for n, p in partitions.items()}
     assert taken == list(heapq.merge(*logs))

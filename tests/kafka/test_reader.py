@@ -1,16 +1,15 @@
-"""The Kafka source against a real broker."""
+"""Reading topics, against a real broker."""
 
 import heapq
 import json
 import random
 import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from stream_nb.connectors.kafka import outage, topics
+from stream_nb.connectors.kafka import reader, retry
 from stream_nb.connectors.kafka.options import LATEST, KafkaOptions
-from stream_nb.connectors.kafka.topics import Topics
+from stream_nb.connectors.kafka.reader import TopicReader
 from stream_nb.connectors.source import SourceConfig
 from stream_nb.errors import StreamNBError
 from tests.broker.topic import wait_until
@@ -18,9 +17,9 @@ from tests.broker.topic import wait_until
 pytestmark = pytest.mark.usefixtures("library")
 
 
-def source(url, positions=None, *, until_end=True, accept_gap=False, stop=None, **options):
-    config = SourceConfig(positions=positions, until_end=until_end, stop=stop or threading.Event())
-    return Topics(url, config, KafkaOptions(accept_gap=accept_gap, **options))
+def open_reader(url, positions=None, *, until_end=True, **options):
+    config = SourceConfig(positions=positions, until_end=until_end)
+    return TopicReader(url, config, KafkaOptions(**options))
 
 
 def numbered(start, stop):
@@ -48,7 +47,7 @@ def read(topic, count=None, limit=1000):
 
 
 def read_all(url, positions=None, **options):
-    with source(url, positions, **options) as topic:
+    with open_reader(url, positions, **options) as topic:
         return values(read(topic)), stored(topic)
 
 
@@ -56,7 +55,7 @@ def test_a_new_source_starts_at_the_earliest_message(new_topic):
     events = new_topic()
     events.produce([b"old", b"a", b""], keys=[b"0", b"1", b"2"], timestamps=[10, 20, 30])
     events.delete_before(1)
-    with source(events.url) as topic:
+    with open_reader(events.url) as topic:
         assert (topic.is_new, topic.lag, topic.finished) == (True, 2, False)
         got = [(m.value, m.key, m.partition, m.offset, m.timestamp) for m in read(topic)]
         assert (topic.lag, topic.finished, topic.poll(1)) == (0, True, [])
@@ -64,7 +63,7 @@ def test_a_new_source_starts_at_the_earliest_message(new_topic):
 
 
 def test_an_empty_topic_is_finished_at_once(new_topic):
-    with source(new_topic(partitions=2).url) as topic:
+    with open_reader(new_topic(partitions=2).url) as topic:
         assert topic.finished
 
 
@@ -77,7 +76,7 @@ def test_every_codec_is_read(new_topic, codec):
 
 def test_a_live_read_returns_a_lone_message_and_never_finishes(new_topic):
     events = new_topic(partitions=3)
-    with source(events.url, until_end=False) as topic:
+    with open_reader(events.url, until_end=False) as topic:
         assert topic.poll(100) == []
         events.produce([b"alone"], partition=1)
         assert values(read(topic, 1)) == [b"alone"]
@@ -88,7 +87,7 @@ def test_a_live_read_returns_a_lone_message_and_never_finishes(new_topic):
 def test_a_position_covers_exactly_the_messages_returned(new_topic, until_end, caplog):
     events = new_topic(partitions=3)
     events.produce(numbered(0, 90))
-    with source(events.url, until_end=until_end) as topic:
+    with open_reader(events.url, until_end=until_end) as topic:
         first = values(read(topic, 40, limit=7))
         positions = topic.positions(topic.offsets())
         read(topic, 5)
@@ -102,7 +101,7 @@ def test_another_name_for_the_same_broker_resumes(new_topic):
     events.produce([b"a"])
     _, positions = read_all(events.url)
     events.produce([b"b"])
-    with source(events.url.replace("127.0.0.1", "localhost"), positions) as topic:
+    with open_reader(events.url.replace("127.0.0.1", "localhost"), positions) as topic:
         assert not topic.is_new
         assert values(read(topic)) == [b"b"]
 
@@ -118,14 +117,14 @@ def test_a_bounded_read_merges_by_time_through_stops_and_resumes(new_topic):
     for cuts in ([None], [1, 300, 555, None]):
         order, positions = [], {}
         for count in cuts:
-            with source(events.url, positions) as topic:
+            with open_reader(events.url, positions) as topic:
                 order += [(m.timestamp, m.partition, m.offset) for m in read(topic, count, 97)]
                 positions = stored(topic)
         assert order == list(heapq.merge(*logs))
 
 
-def test_a_merge_does_not_hoard_the_partition_that_comes_later(new_topic, library, monkeypatch):
-    monkeypatch.setattr(topics, "_BACKLOG_BYTES", 200_000)
+def test_a_merge_does_not_buffer_the_partition_that_comes_later(new_topic, library, monkeypatch):
+    monkeypatch.setattr(reader, "_QUEUE_BYTES", 200_000)
     small = {"max.partition.fetch.bytes": "100000"}
     small |= {"queued.max.messages.kbytes": "100"} if "confluent" in library else {}
     events = new_topic(partitions=2)
@@ -133,10 +132,10 @@ def test_a_merge_does_not_hoard_the_partition_that_comes_later(new_topic, librar
     for partition in (0, 1):
         events.produce([b"x" * size] * count, partition=partition)
     seen = most = 0
-    with source(events.url, properties=small) as topic:
+    with open_reader(events.url, properties=small) as topic:
         while not topic.finished:
             seen += len(topic.poll(1000))
-            most = max(most, *(len(partition.queue) for partition in topic._partitions.values()))
+            most = max(most, *(len(queue.messages) for queue in topic._queues.values()))
     assert seen == 2 * count
     assert 0 < most < count / 2
 
@@ -144,7 +143,7 @@ def test_a_merge_does_not_hoard_the_partition_that_comes_later(new_topic, librar
 def test_a_bounded_read_leaves_later_messages_for_the_next_run(new_topic):
     events = new_topic()
     events.produce(numbered(0, 3))
-    with source(events.url) as topic:
+    with open_reader(events.url) as topic:
         events.produce(numbered(3, 6))
         assert values(read(topic)) == numbered(0, 3)
     assert read_all(events.url, stored(topic))[0] == numbered(3, 6)
@@ -165,7 +164,7 @@ def test_a_live_read_catches_up_in_the_order_of_time(new_topic):
     for partition, size in enumerate([10_000, 1]):  # the first takes several fetches
         times = range(1 + partition, 601, 2)
         events.produce([b"x" * size] * 300, partition=partition, timestamps=times)
-    with source(events.url, until_end=False) as topic:
+    with open_reader(events.url, until_end=False) as topic:
         assert [message.timestamp for message in read(topic, 599)] == list(range(1, 600))
 
 
@@ -176,7 +175,7 @@ def test_a_range_of_time_is_read_and_a_start_applies_only_once(new_topic):
     assert got == numbered(3, 6)
     assert read_all(events.url, positions, start=LATEST)[0] == numbered(6, 9)
     assert read_all(events.url, start=1000)[0] == []
-    with source(events.url, until_end=False, start=LATEST) as topic:
+    with open_reader(events.url, until_end=False, start=LATEST) as topic:
         events.produce([b"new"])
         assert values(read(topic, 1)) == [b"new"]
 
@@ -205,7 +204,7 @@ def test_compaction_is_not_taken_for_a_loss(new_topic):
     configs = {"cleanup.policy": "compact", "segment.ms": "1", "min.cleanable.dirty.ratio": "0"}
     events = new_topic(configs=configs)
     events.produce(numbered(0, 5), keys=[b"kept"] + [b"same"] * 4, timestamps=[1000] * 5)
-    with source(events.url) as topic:
+    with open_reader(events.url) as topic:
         read(topic, 2)
     events.produce([b"last"], keys=[b"other"])  # closes the segment, so that it can be cleaned
     wait_until(lambda: len(read_all(events.url)[0]) == 3, "compaction")
@@ -228,11 +227,14 @@ def test_messages_lost_to_retention_stop_the_read_unless_accepted(new_topic, cap
 def test_retention_that_overtakes_a_running_read_is_noticed(new_topic, library, until_end):
     events = new_topic()
     events.produce(numbered(0, 10), batch_size=1)
-    unhurried = {"max.partition.fetch.bytes": "1", "queued.min.messages": "1"}
-    options = {"until_end": until_end, "properties": unhurried if "confluent" in library else {}}
+    small_fetches = {"max.partition.fetch.bytes": "1", "queued.min.messages": "1"}
+    options = {
+        "until_end": until_end,
+        "properties": small_fetches if "confluent" in library else {},
+    }
     with (
-        source(events.url, **options) as strict,
-        source(events.url, **options, accept_gap=True) as lenient,
+        open_reader(events.url, **options) as strict,
+        open_reader(events.url, **options, accept_gap=True) as lenient,
     ):
         events.delete_before(8)
         with pytest.raises(StreamNBError, match=r"removed [5-8] unread.*--accept-gap"):
@@ -255,7 +257,7 @@ def test_a_recreated_topic_is_not_resumed(new_topic):
 def test_deleting_the_topic_stops_a_running_read(new_topic, recreate):
     events = new_topic()
     events.produce(numbered(0, 3))
-    with source(events.url, until_end=False) as topic:
+    with open_reader(events.url, until_end=False) as topic:
         read(topic, 3)
         events.delete()
         if recreate:
@@ -283,7 +285,7 @@ def test_an_offset_beyond_the_end_is_not_resumed(new_topic):
 def test_added_partitions_are_read_from_their_start(new_topic):
     events = new_topic()
     events.produce([b"a"])
-    with source(events.url, until_end=False) as topic:
+    with open_reader(events.url, until_end=False) as topic:
         read(topic, 1)
         before = stored(topic)
         events.grow(2)
@@ -301,26 +303,9 @@ def test_a_missing_topic_gets_suggestions_and_is_not_created(new_topic):
         assert f"{events.name}s" not in admin.list_topics()
 
 
-def test_a_stop_ends_the_wait_for_a_broker_and_keeps_the_position(dead_url, caplog):
-    stop = threading.Event()
-    positions = {"kafka:events": {"cluster_id": "c", "topic_id": "t", "offsets": {"0": 5}}}
-
-    def wait_for_broker():
-        with source(dead_url, positions, until_end=False, stop=stop) as topic:
-            return stored(topic)
-
-    with ThreadPoolExecutor() as pool:
-        waiting = pool.submit(wait_for_broker)
-        try:
-            wait_until(lambda: "not answering" in caplog.text, "the warning")
-        finally:
-            stop.set()
-        assert waiting.result() == positions
-
-
 def test_a_bounded_read_gives_up_on_a_dead_broker_and_leaves_no_thread(dead_url, monkeypatch):
-    monkeypatch.setattr(outage, "PATIENCE", 1)
+    monkeypatch.setattr(retry, "GIVE_UP_AFTER", 1)
     threads = set(threading.enumerate())
     with pytest.raises(StreamNBError, match="Check that the broker is running"):
         read_all(dead_url)
-    assert set(threading.enumerate()) <= threads
+    wait_until(lambda: set(threading.enumerate()) <= threads, "the threads to end", timeout=2)

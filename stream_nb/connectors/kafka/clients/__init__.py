@@ -1,4 +1,4 @@
-"""The `Client` interface on each library, and the choice between them."""
+"""The `Client` protocol on each library, and the choice between them."""
 
 import importlib.util
 import os
@@ -6,15 +6,8 @@ from collections.abc import Mapping
 
 from stream_nb.connectors.kafka.address import Address
 from stream_nb.connectors.kafka.client import Client
-from stream_nb.connectors.kafka.properties import CLIENT_VARIABLE, for_client
+from stream_nb.connectors.kafka.options import CLIENT_VARIABLE, for_client
 from stream_nb.errors import SettingsError
-
-ANSWER_SECONDS = 5  # no call can be interrupted, so this is also how late a stop can be noticed
-TRANSACTION_SECONDS = 15
-LOOK_AGAIN_MS = 5000  # how soon a group notices new partitions
-MESSAGES_PER_FETCH = 10_000
-BYTES_PER_FETCH = 16 << 20
-LARGEST_MESSAGE = 32 << 20  # so that the topic's limit is the one that counts
 
 _DEFAULTS = {
     "client.id": "stream-nb",
@@ -22,7 +15,7 @@ _DEFAULTS = {
     # What a predictor that was killed leaves behind holds up the others for so long.
     "session.timeout.ms": "10000",
     "heartbeat.interval.ms": "1000",
-    "transaction.timeout.ms": f"{TRANSACTION_SECONDS}000",
+    "transaction.timeout.ms": "15000",
 }
 
 
@@ -32,11 +25,11 @@ def connect(address: Address, properties: Mapping[str, str]) -> Client:
     name = os.environ.get(CLIENT_VARIABLE) or ("confluent-kafka" if installed else "kafka-python")
     settings = _DEFAULTS | for_client(properties)
     if name == "kafka-python":
-        from stream_nb.connectors.kafka.libraries.kafka_python import KafkaPythonClient
+        from stream_nb.connectors.kafka.clients.kafka_python import KafkaPythonClient
 
         return KafkaPythonClient(address, settings)
     if name == "confluent-kafka" and installed:
-        from stream_nb.connectors.kafka.libraries.confluent import ConfluentClient
+        from stream_nb.connectors.kafka.clients.confluent import ConfluentClient
 
         return ConfluentClient(address, settings)
     raise SettingsError(

@@ -21,6 +21,8 @@ _members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 class MessageTable(JsonTable):
+    """Records as JSON, each with the message that it came in."""
+
     messages: Sequence[Message]
     assignment: Assignment | None = None  # of the group, under which they were read
     causes: dict[int, str]  # of the rows that could not be turned into JSON
@@ -33,17 +35,19 @@ class MessageTable(JsonTable):
         return super().record(row)
 
 
-class Payloads:
+class MessageDecoder:
+    """Takes off framing and envelopes, and adds a label that lies outside the value."""
+
     def __init__(self, config: SourceConfig, options: KafkaOptions) -> None:
         self._options, self._label = options, config.options.label
         self._registry = None
         if "schema.registry.url" in self._options.properties:
-            from stream_nb.connectors.kafka.registry import Registry
+            from stream_nb.connectors.kafka.schema_registry import SchemaRegistry
 
-            self._registry = Registry(config, options)
+            self._registry = SchemaRegistry(config, options)
 
     def table(self, messages: Sequence[Message]) -> MessageTable:
-        """Less the messages that hold no record: tombstones, and envelopes around a null."""
+        """A row for each message that holds a record: not for tombstones or wrapped nulls."""
         kept = [message for message in messages if message.value is not None]
         causes: dict[int, str] = {}
         if self._registry or self._options.unwrap or self._options.label_from:
@@ -105,7 +109,7 @@ class Payloads:
 
 
 def _header(message: Message, name: str) -> bytes | None:
-    """The last one of that name, as Kafka's own clients take it."""
+    """The last header of that name, as Kafka's own clients take it."""
     return dict(message.headers).get(name) if message.headers else None
 
 

@@ -1,21 +1,22 @@
 """Topic to topic, through the commands: each answer is there once."""
 
 import json
-from contextlib import closing
+import re
+from contextlib import closing, contextmanager
 from unittest import mock
 
 import pytest
+from kafka import OffsetAndMetadata, TopicPartition
 
 from stream_nb.connectors.kafka.address import Address
 from stream_nb.connectors.kafka.client import UnavailableError
-from stream_nb.connectors.kafka.libraries import confluent_producer, kafka_python_producer
 from stream_nb.connectors.kafka.options import KafkaOptions
-from stream_nb.connectors.kafka.transactions import Transactions
+from stream_nb.connectors.kafka.transactions import Transaction, TransactionalWriter
 from stream_nb.connectors.source import SourceConfig
 from stream_nb.errors import StreamNBError
 from stream_nb.snapshots.directory import Writer
 from tests.cli import run
-from tests.kafka.streams import FLAGS, answered, classes_of, events, fill, learned, reference
+from tests.kafka.streams import FLAGS, answered, classes_of, events, fail, fill, learned, reference
 from tests.labels.streams import write
 
 pytestmark = pytest.mark.usefixtures("library")
@@ -29,7 +30,8 @@ class Crash(BaseException):
 def learn(tmp_path):
     def learn(source, *more, status=0):
         model = ["--model", tmp_path / "model", "--until-end"]
-        return run("learn", source, *FLAGS, *model, *more, status=status)
+        stdin = "" if status else None  # a failure gets a process of its own
+        return run("learn", source, *FLAGS, *model, *more, status=status, stdin=stdin)
 
     return learn
 
@@ -47,6 +49,12 @@ def failing(owner, name, *, at_call, error, after):
         return result
 
     return mock.patch.object(owner, name, method)
+
+
+@contextmanager
+def crash_before_snapshot():
+    with failing(Writer, "publish", at_call=1, error=Crash, after=False), pytest.raises(Crash):
+        yield
 
 
 def assert_predicted_as_without_kafka(topic, count):
@@ -70,7 +78,7 @@ def test_predictions_keep_their_keys_and_a_second_run_goes_on(new_topic, learn):
 
 @pytest.mark.parametrize("after", [False, True], ids=["before", "after"])
 @pytest.mark.parametrize(
-    "step", [(Transactions, "commit"), (Writer, "publish")], ids=["transaction", "snapshot"]
+    "step", [(TransactionalWriter, "commit"), (Writer, "publish")], ids=["transaction", "snapshot"]
 )
 def test_a_crash_at_any_step_of_a_commit_repeats_and_loses_nothing(
     new_topic, learn, tmp_path, step, after
@@ -88,26 +96,83 @@ def test_a_crash_at_any_step_of_a_commit_repeats_and_loses_nothing(
 
 @pytest.mark.parametrize("after", [False, True], ids=["it failed", "it went through"])
 def test_a_transaction_with_no_answer_is_sent_again_only_if_it_failed(
-    new_topic, learn, library, after
+    new_topic, learn, producer_class, after
 ):
     source, output = new_topic(), new_topic()
     fill(source, 0, 50)
-    kind = (
-        kafka_python_producer.KafkaPythonProducer
-        if library == "kafka-python"
-        else confluent_producer.ConfluentProducer
-    )
-    with failing(kind, "transact", at_call=2, error=UnavailableError("lost"), after=after):
-        assert (
-            "Retrying" in learn(source.url, "--output", output.url, "--snapshot-every", 20).stderr
-        )
+    with failing(producer_class, "transact", at_call=2, error=UnavailableError(), after=after):
+        log = learn(source.url, "--output", output.url, "--snapshot-every", 20).stderr
+    assert "Retrying" in log
     assert answered(output) == list(range(50))
+
+
+@pytest.mark.parametrize("after", [False, True], ids=["it failed", "it went through"])
+def test_so_it_is_for_a_run_without_a_group_which_leaves_none_behind(
+    new_topic, tmp_path, producer_class, after
+):
+    output, file = new_topic(), tmp_path / "events.jsonl"
+    write(file, events(0, 50))
+    with failing(producer_class, "transact", at_call=1, error=UnavailableError(), after=after):
+        assert "Retrying" in run("replay", file, *FLAGS, "--output", output.url).stderr
+    assert [each["id"] for each in output.records()] == list(range(1, 51))
+    with output.admin() as admin:
+        groups = [group["group_id"] for group in admin.list_groups()]
+    assert not [name for name in groups if re.fullmatch(r"stream-nb\.[0-9a-f]{16}", name)]
+
+
+def test_a_topic_added_or_removed_after_a_crash_repeats_no_answer(new_topic, learn):
+    first, second, output = new_topic(), new_topic(), new_topic()
+    fill(first, 0, 5)
+    with crash_before_snapshot():
+        learn(first.url, "--output", output.url)
+    fill(first, 5, 8)
+    fill(second, 8, 10)
+    with crash_before_snapshot():
+        learn(first.url, second.url, "--output", output.url)
+    fill(first, 10, 12)
+    assert "had sent 8" in learn(first.url, "--output", output.url).stderr
+    assert answered(output) == list(range(12))
+
+
+@pytest.mark.parametrize("kind", ["topic", "file"])
+@pytest.mark.parametrize("kept", ["--output", "--rejected"])
+def test_an_output_added_after_a_crash_gets_all_since_the_snapshot(
+    new_topic, learn, tmp_path, kind, kept
+):
+    output, dead, records = new_topic(), new_topic(), [*events(0, 5), {"amount": "much"}]
+    if kind == "topic":
+        (topic := new_topic()).produce(records)
+        source = topic.url
+    else:
+        write(source := tmp_path / "events.jsonl", records)
+    targets = {"--output": output.url, "--rejected": dead.url}
+    both = [word for pair in targets.items() for word in pair]
+    with crash_before_snapshot():
+        learn(source, kept, targets[kept])
+    taking_over = failing(TransactionalWriter, "commit", at_call=1, error=Crash, after=True)
+    with taking_over, pytest.raises(Crash):
+        learn(source, *both)
+    learn(source, *both)
+    assert (len(output.messages()), len(dead.messages())) == (5, 1)
+
+
+def test_the_metadata_of_release_0_1_is_understood(new_topic, learn):
+    source, output, dead = new_topic(), new_topic(), new_topic()
+    source.produce([b"no"], timestamps=[0])
+    fill(source, 0, 6)
+    with output.admin() as admin:
+        topic_id = admin.describe_topics([output.name])[0]["topic_id"]
+        metadata = f'{{"by":"learn","run":"5f1c","serial":3,"to":"{topic_id}","files":{{}}}}\0'
+        offsets = {TopicPartition(source.name, 0): OffsetAndMetadata(4, metadata)}
+        admin.alter_group_offsets(f"stream-nb.learn.{source.name}.{output.name}", offsets)
+    learn(source.url, "--output", output.url, "--rejected", dead.url)
+    assert (answered(output), dead.messages()) == ([3, 4, 5], [])
 
 
 def test_the_other_library_takes_over_after_a_crash(new_topic, learn, library, monkeypatch):
     source, output = new_topic(), new_topic()
     fill(source, 0, 5)
-    with failing(Writer, "publish", at_call=1, error=Crash, after=False), pytest.raises(Crash):
+    with crash_before_snapshot():
         learn(source.url, "--output", output.url)
     (other,) = {"kafka-python", "confluent-kafka"} - {library}
     monkeypatch.setenv("STREAM_NB_KAFKA_CLIENT", other)
@@ -155,7 +220,7 @@ def test_an_undecodable_message_is_a_dead_letter_once_with_its_bytes(new_topic, 
     source, dead = new_topic(), new_topic()
     fill(source, 0, 5)
     source.produce([b"\xff{no", {"amount": "much"}], keys=[b"k", b"l"], headers=[{"a": b"b"}, {}])
-    with failing(Writer, "publish", at_call=1, error=Crash, after=False), pytest.raises(Crash):
+    with crash_before_snapshot():
         learn(source.url, "--rejected", dead.url)
     assert f"2 rejected. See {dead.url}" in learn(source.url, "--rejected", dead.url).stderr
     assert "0 rejected" in learn(source.url, "--rejected", dead.url).stderr
@@ -172,8 +237,11 @@ def test_a_message_that_is_too_large_is_cut_if_dead_and_stops_the_run_if_not(new
     failure = learn(source.url, "--output", small.url, "--keep", "note", status=1)
     assert "max.message.bytes" in failure.stderr
     assert "Learned 2" in learn(source.url, "--rejected", small.url).stderr
-    (letter,) = small.messages()
-    assert (letter.value, letter.headers[-1]) == (b"x" * 10_000, ("stream-nb.cut-from", b"30000"))
+    (dead_letter,) = small.messages()
+    assert (dead_letter.value, dead_letter.headers[-1]) == (
+        b"x" * 10_000,
+        ("stream-nb.cut-from", b"30000"),
+    )
 
 
 def test_tombstones_and_markers_are_passed_once_and_leave_no_lag(new_topic, learn, tmp_path):
@@ -192,7 +260,7 @@ def test_recovery_ends_although_markers_leave_gaps(new_topic, learn):
     source, output = new_topic(), new_topic()
     for commit in (True, False, True):
         source.transact(list(events(0, 3)), commit=commit)
-    with failing(Writer, "publish", at_call=1, error=Crash, after=False), pytest.raises(Crash):
+    with crash_before_snapshot():
         learn(source.url, "--output", output.url)
     assert "Learned 6" in learn(source.url, "--output", output.url).stderr
     assert [int(each["id"].split(":")[-1]) for each in output.records()] == [0, 1, 2, 8, 9, 10]
@@ -240,21 +308,23 @@ def test_a_range_of_time_is_replayed_and_checked_without_any_group(new_topic):
         assert len(admin.list_groups()) == len(before)
 
 
-def test_a_learner_stops_if_the_one_it_replaces_gets_in_before_it_has_signed(new_topic):
+def test_a_learner_stops_if_the_one_it_replaces_commits_before_it_does(new_topic):
     source, output = new_topic(), new_topic()
 
     def learner():
         inputs, options = [Address.parse(source.url)], KafkaOptions(group=source.name)
-        return closing(Transactions(Address.parse(output.url), inputs, SourceConfig(), options))
+        return closing(
+            TransactionalWriter(Address.parse(output.url), inputs, SourceConfig(), options)
+        )
 
     with learner() as old, learner() as new:
         old.open()
-        old.commit([], {(source.name, 0): 10}, {}, None)
-        sign = new.commit
+        old.commit(Transaction([], {(source.name, 0): 10}, {}))
+        commit = new.commit
 
         def late(*arguments):
-            old.commit([], {(source.name, 0): 20}, {}, None)
-            sign(*arguments)
+            old.commit(Transaction([], {(source.name, 0): 20}, {}))
+            commit(*arguments)
 
         with mock.patch.object(new, "commit", late), pytest.raises(StreamNBError, match="taken"):
             new.open()
@@ -269,7 +339,7 @@ def test_a_predictor_never_resumes_from_a_learners_offsets(new_topic, learn, tmp
     predict = ["predict", source.url, "--model", tmp_path / "model", "--until-end", "--group"]
     fill(source, 0, 5)
     learn(source.url, "--group", ours, *output)
-    assert "offsets of `learn`" in run(*predict, ours, status=2).stderr
+    assert "offsets of `learn`" in fail(*predict, ours, status=2)
     if answering:
         run(*predict, theirs)
         refused = learn(source.url, "--group", theirs, *output, status=2)

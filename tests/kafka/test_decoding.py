@@ -13,12 +13,13 @@ from types import SimpleNamespace
 import fastavro
 import pytest
 
+from stream_nb.connectors.kafka.decoding import MessageDecoder
 from stream_nb.connectors.kafka.options import KafkaOptions
-from stream_nb.connectors.kafka.payloads import Payloads
 from stream_nb.connectors.source import SourceConfig
 from stream_nb.errors import RecordError, StreamNBError
 from stream_nb.formats.format import Options
 from tests.cli import run
+from tests.kafka.streams import fail
 
 GUID = uuid.UUID(int=7)
 
@@ -86,8 +87,8 @@ def read(messages, registry=None, login=None, **options):
     """Each record, with its numbers as written, or the cause of its refusal."""
     properties = {"schema.registry.url": registry.url} if registry else {}
     properties |= {"basic.auth.user.info": login} if login else {}
-    payloads = Payloads(SourceConfig(Options(label="y")), KafkaOptions(properties, **options))
-    table, found = payloads.table(messages), []
+    decoder = MessageDecoder(SourceConfig(Options(label="y")), KafkaOptions(properties, **options))
+    table, found = decoder.table(messages), []
     for row in range(table.size):
         try:
             found.append(table.record(row))
@@ -234,3 +235,15 @@ def test_wrapped_avro_with_a_label_in_a_header_is_learned(registry, new_topic, t
     report = run("inspect", "--model", tmp_path, "--json").json
     assert (report["classes"], report["fields"]["amount"]["kind"]) == ({"fraud": 40}, "numeric")
     assert json.loads((tmp_path / "rejected.jsonl").read_text())["record"] == "\0bad"
+
+
+def test_a_registry_that_refuses_the_login_ends_the_process(
+    registry, new_topic, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("STREAM_NB_KAFKA_BASIC_AUTH_USER_INFO", "me:hunter2/x")
+    topic = new_topic()
+    topic.produce([numbered(1) + avro(PAID)])
+    options = ["--label", "y", "--model", tmp_path, "--schema-registry", registry.url]
+    log = fail("learn", topic.url, *options)
+    assert "HTTP status 401" in log
+    assert "hunter2" not in log
