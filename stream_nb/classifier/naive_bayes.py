@@ -26,6 +26,7 @@ from stream_nb.snapshots.directory import ModelDirectory
 log = logging.getLogger(__name__)
 
 _CACHED_LABELS = 1024
+_ONE = 1.0  # the default weight, which needs no check
 
 
 class NaiveBayes:
@@ -79,7 +80,7 @@ class NaiveBayes:
         with self._lock:
             return self._flushed().records
 
-    def learn_one(self, x: Record, y: Any, w: float = 1.0) -> None:
+    def learn_one(self, x: Record, y: Any, w: float = _ONE) -> None:
         """Learn a record with label `y` and weight `w`. With a missing label it is not learned.
 
         A value that does not fit its field raises RecordError, and nothing changes.
@@ -90,7 +91,7 @@ class NaiveBayes:
         >>> model.inspect()["classes"]
         {'ok': 3.0, 'fraud': 1.0}
         """
-        if type(w) is not float or not 0.0 < w <= 1.0:
+        if w is not _ONE and (type(w) is not float or not 0.0 < w <= 1.0):
             w = to_weight(w)
         self._lock.acquire()  # `with` would add a tenth to the time of this call
         try:
@@ -116,7 +117,7 @@ class NaiveBayes:
             buffer = self._buffer
             if not buffer.add_flat(x, NONE, 0, 1.0):
                 self._score(x)
-            return dict(zip(self._labels, buffer.scores[0].tolist()[0]))  # noqa: B905 - for speed
+            return dict(zip(self._labels, buffer.posterior.tolist()))  # noqa: B905 - for speed
         finally:
             self._lock.release()
 

@@ -40,6 +40,7 @@ class RowBuffer:
     def __init__(self, schema: Schema, classes: int, run: Callable[[Rows, Scores], None]) -> None:
         numeric, binned, counted = schema.groups
         self.scores = Scores.empty(1, classes)
+        self.posterior = self.scores.probabilities[0]  # of the last record that was scored
         self._schema, self._run = schema, run
         self._rows = rows = blank_rows(_CAPACITY, schema)
         self._prefixes: dict[int, Rows] = {}
@@ -47,10 +48,13 @@ class RowBuffer:
         self._pending: list[Any] = []
         self._steps, self._numbers = (array.reshape(-1).view(np.uint8).data for array in rows[:2])
         self._pack = struct.Struct(f"{len(numeric)}d").pack
-        self._to_cells: list[Any] = [schema.rule_of(name).by_row for name in counted]
+        self._has_cells = bool(counted)
         # The rest is for `add_flat`, which serves models of nothing but numbers and categories.
+        category = schema.rules["categorical"]
         served = all(schema.rule_of(name) is NUMBER for name in numeric) and not binned
-        served &= all(isinstance(convert, CategoryCache) for convert in self._to_cells)
+        served &= all(schema.rule_of(name) is category for name in counted)
+        assert isinstance(category.by_row, CategoryCache)
+        self._cell_of = category.by_row.__getitem__
         self._flat_type = dict if served else None
         self._get_numbers, self._get_categories = _getter(numeric), _getter(counted)
         self._features = len(numeric) + len(counted)
@@ -85,9 +89,7 @@ class RowBuffer:
                 self._scoring_keys if label == NONE else self._learning_keys
             ):
                 return False
-            cells = self._to_cells and [
-                *map(dict.__getitem__, self._to_cells, self._get_categories(record))
-            ]
+            cells = self._has_cells and [*map(self._cell_of, self._get_categories(record))]
         except (KeyError, TypeError, ValueError, OverflowError, struct.error):
             return False
         pending = self._pending
@@ -104,7 +106,7 @@ class RowBuffer:
             steps, numbers, cells = pending
         else:
             steps, numbers = b"".join(pending[0::3]), b"".join(pending[1::3])
-            cells = self._to_cells and [*chain.from_iterable(pending[2::3])]
+            cells = self._has_cells and [*chain.from_iterable(pending[2::3])]
         self._steps[: len(steps)], self._numbers[: len(numbers)] = steps, numbers
         rows = self._prefixes.get(size) or self._prefixes.setdefault(size, self._rows.part(0, size))
         if cells:
