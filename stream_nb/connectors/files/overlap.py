@@ -18,8 +18,9 @@ from stream_nb.native.decorators import inlined, kernel
 
 _FALSE_ALARM = 1e-4  # the most that chance may explain, for the values that favour it most
 _SAME_COUNT = 0.4  # 1/e, rounded up because a file's length is not random
-# A shorter stretch may be a banner that every file has.
-_LONG_SHARE, _LONG_RECORDS = 0.25, 1000
+# A row put in or taken out leaves nearly half of a file in line. A shorter stretch may be a banner
+# that every file has, or two sorted files that fall into step.
+_LONG_SHARE, _LONG_RECORDS = 0.4, 1000
 
 
 class Sketch(msgspec.Struct, frozen=True):
