@@ -322,8 +322,7 @@ class NaiveBayes:
             schema.check_first(x)
         c = learner.classes.find(record.label) if labels else NONE
         if (labels and c == NONE) or schema is not learner.schema:
-            self._flushed().classes.add(labels)
-            learner.configure(schema)
+            self._flushed().configure(schema, labels)
             self._renew_buffer()
             c = learner.classes.find(record.label)
         if labels:

@@ -22,8 +22,9 @@ def learn_table(learner: Learner, X: Any, targets: Distinct, weights: Array | No
     schema = learner.schema if learner.schema.settled else _settled(learner.schema, X, weights)
     encoder = Encoder(frames.to_table(X), schema, True, targets, weights)
     batches = encoder.views if encoder.is_typed else list(_accepted(encoder)).__iter__
-    if not learner.classes.has_room(len(targets.values)):
-        learner.classes.check_room(c for batch in batches() for c in learner.new_labels(batch))
+    if not learner.has_room(encoder.schema, len(targets.values)):
+        labels = (label for batch in batches() for label in learner.new_labels(batch))
+        learner.check_growth(encoder.schema, labels)
     for batch in batches():
         learner.learn(batch)
 

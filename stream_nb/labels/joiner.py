@@ -243,7 +243,7 @@ class Joiner:
         serials, fresh = np.array(numbers, np.int64), np.array(is_fresh, np.bool_)
         distinct = {label: position for position, label in enumerate(dict.fromkeys(labels))}
         distinct_labels, distinct[None] = list(distinct), NONE
-        if beyond := _beyond_the_limit(self._learner, distinct_labels):
+        if beyond := self._learner.labels_without_room(distinct_labels, schema):
             # Stopping would be for good: the label may be in the snapshot already.
             waiting.note_unlearned([label for label in labels if label in beyond])
             distinct |= dict.fromkeys(beyond, NONE)
@@ -262,19 +262,6 @@ class Joiner:
             serials = np.array([event.serial for event in events], np.int64)
             for store in (self._store, *self._other_stores):
                 store.keep_only(serials)
-
-
-def _beyond_the_limit(learner: Learner, labels: list[str | None]) -> set[str]:
-    """The labels for whose classes the model has no room."""
-    classes, key, new = learner.classes, learner.schema.labels.key, set[str]()
-    beyond = set()
-    for label in labels:
-        if label is not None and classes.find(label) == NONE and key(label) not in new:
-            if classes.has_room(len(new) + 1):
-                new.add(key(label))
-            else:
-                beyond.add(label)
-    return beyond
 
 
 def _check(learner: Learner, feed: LabelFeed | None, delay: Delay | None) -> None:

@@ -45,7 +45,7 @@ def explain(
         first = ranked[0] if scores.choices[1] == NONE else int(scores.choices[1])
         second = next(c for c in ranked if c != first) if against == NONE else against
         parts = {name: e[:, first] - e[:, second] for name, e in evidence.items()}
-        if learner.model.adaptive and learner.model.adaptive.leads:
+        if learner.model.answering == "adaptive":
             for name in tokens:  # alone, a token says √n times what it does among n known ones
                 parts[name][3:] /= math.sqrt(max(evidence[name][3:].any(axis=1).sum(), 1))
         return {

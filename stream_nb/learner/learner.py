@@ -77,8 +77,7 @@ class Learner:
         """Raise if this schema and these labels would pass a limit. Returns the new labels."""
         new = self.classes.check_room(labels)
         classes = len(self.classes) + len(new)
-        grows = classes > len(self.model.prior.weights) or schema is not self.schema
-        if grows and not self._within_budget(schema, classes):
+        if (new or schema is not self.schema) and not self._within_budget(schema, classes):
             needed = 2 * self.model.budget(schema.fields, schema.settings).dense(classes)
             raise StreamNBError(
                 f"{_size_in_words(schema, classes)} need a memory budget of "
@@ -99,15 +98,14 @@ class Learner:
 
     def configure(self, schema: Schema, labels: Iterable[Any] = ()) -> None:
         """Take up a schema that extends the current one, and any new classes: all, or nothing."""
-        classes = len(self.model.prior.weights)
+        classes, new = len(self.classes), self.check_growth(schema, labels)
         try:
-            self.classes.add(self.check_growth(schema, labels))
+            self.classes.add(new)
             self._resize(schema)
         except BaseException as error:  # Ctrl-C too: the loops trust the arrays to match
             wanted = _size_in_words(schema, len(self.classes))
-            if len(self.classes) > classes or schema is not self.schema:
-                self.classes.truncate(classes)
-                self._resize(self.schema)
+            self.classes.truncate(classes)
+            self._resize(self.schema)
             if isinstance(error, MemoryError):
                 raise StreamNBError(
                     f"{wanted} do not fit in this machine's memory. Give the process more, or "
@@ -212,7 +210,7 @@ class Learner:
         if budget.dense(classes) <= budget.dense_limit:
             return True
         present = self.model.budget(self.schema.fields, self.settings)
-        return bool(budget.dense(classes) <= present.dense(len(self.model.prior.weights)))
+        return bool(budget.dense(classes) <= present.dense(len(self.classes)))
 
     def _resize(self, schema: Schema) -> None:
         decisions = self.classes.decisions(schema.settings)

@@ -51,7 +51,7 @@ def summarise(
         "priors": dict(zip(classes, priors, strict=True)),
         "fields": fields,
         "evicted": model.counts.evicted,
-        "answering": "adaptive" if model.adaptive and model.adaptive.leads else "plain",
+        "answering": model.answering,
         "settings": msgspec.to_builtins(schema.settings),
     }
 

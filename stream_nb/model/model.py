@@ -63,14 +63,6 @@ class Model:
         """The name of the scorer that gives the answers at present."""
         return "plain"
 
-    @property
-    def adaptive(self) -> "Model":
-        return self
-
-    @property
-    def leads(self) -> bool:
-        return self.answering == "adaptive"
-
     def budget(self, fields: Mapping[str, Field], settings: Settings) -> Budget:
         """The memory that the model would take, and could take, with these fields."""
         numeric, binned, counted = names_by_group(fields)

@@ -136,7 +136,7 @@ class Pipeline:
             if not checked:  # before anything changes, so that a last snapshot is still possible
                 self.rejections.stop_if_strict(batch)
                 announce_fields(learner.schema, typed.schema if batch.size else learner.schema)
-                learner.classes.check_room(learner.new_labels(typed))
+                learner.check_room(typed)
                 checked = True
             records = min(step.records, self.committer.records_to_next or step.records)
             part = batch.part(start, start := min(start + records, typed.stop))

@@ -65,7 +65,7 @@ def test_too_many_classes_name_the_likely_mistake_and_learn_nothing(table):
     assert (model.records, model.classes) == (0, [])
 
 
-def test_the_command_refuses_many_fields_by_many_classes(tmp_path):
+def test_the_command_refuses_many_fields_by_many_classes_and_keeps_what_it_has_learned(tmp_path):
     source, model = tmp_path / "a.jsonl", tmp_path / "m"
     records = [WIDE | {"y": "k0"}, *({"f1": i, "y": f"k{max(i - 3000, 0)}"} for i in range(13_000))]
     source.write_text("".join(json.dumps(record) + "\n" for record in records))
@@ -73,6 +73,7 @@ def test_the_command_refuses_many_fields_by_many_classes(tmp_path):
     done = capped(COMMAND, "learn", source, *options, gigabytes=1.5)
     assert done.returncode == 1
     assert "and it is 100 MB. Raise it (--memory)" in " ".join(done.stderr.split())
+    assert 2000 < NaiveBayes.load(model).records < 3400
 
 
 def test_a_budget_that_the_machine_lacks_is_an_error_that_leaves_the_model_whole():
@@ -138,6 +139,13 @@ def test_new_fields_and_costs_that_do_not_fit_are_refused_and_change_nothing(ada
         with pytest.raises(StreamNBError, match="need a memory budget"):
             refused()
         assert (state_of(model), model.inspect()) == before
+
+
+def test_a_table_of_several_batches_that_does_not_fit_is_refused_whole():
+    model = NaiveBayes(dict.fromkeys(WIDE, "numeric"), memory="2MB")
+    with pytest.raises(StreamNBError, match="need a memory budget"):
+        model.learn_many([{"f1": 1}] * 2020, [0] * 2000 + list(range(20)))
+    assert (model.records, model.classes) == (0, [])
 
 
 def test_a_merge_that_does_not_fit_is_refused():
