@@ -69,7 +69,7 @@ class Shape(Group, configurable=False):
     case_sensitive: Annotated[bool, _flag("--case-sensitive", "Do not fold case.")] = False
     label_map: Annotated[list[str] | None, _text("FROM=TO", "Rename a label. Repeatable.")] = None
     classes: Annotated[list[str] | None, _text("LABELS", "Refuse any other label.")] = None
-    memory: Annotated[str | None, _text("SIZE", "Budget for the counts. [default: 1GB]")] = None
+    memory: Annotated[str | None, _text("SIZE", "Budget for all statistics. [default: 1GB]")] = None
     label_wait: Annotated[
         str | None, _text("SPAN", "How long an event waits for a label with its --id.")
     ] = None

@@ -1,6 +1,5 @@
 """What the joiner needs to know of a batch's records: their ids, labels, times and sizes."""
 
-import time
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from stream_nb.batches import TypedBatch
 from stream_nb.connectors.source import SourceBatch
 from stream_nb.model.rows import Rows
 from stream_nb.native.arrays import Array
+from stream_nb.records import values
 
 _LONG = 64  # characters; a longer id is known by its hash
 
@@ -55,7 +55,7 @@ def times_of(batch: TypedBatch) -> Array:
         return typed.rows.steps["time"]
     stamps = timestamps()[typed.accepted]
     # One producer with a wrong clock must not end every wait.
-    return np.where((stamps > 0) & (stamps < time.time() + 300), stamps, np.nan)
+    return np.where((stamps > 0) & ~values.is_future(stamps), stamps, np.nan)
 
 
 def contents_of(rows: Rows) -> tuple[Array, Array]:

@@ -12,8 +12,7 @@ from stream_nb.errors import RecordError
 from stream_nb.labels.arrivals import Arrivals
 from stream_nb.native.arrays import NONE, Array
 from stream_nb.records import values
-from stream_nb.records.dates import check_times
-from stream_nb.records.inference import SAMPLE
+from stream_nb.records.inference import SAMPLE, check_times
 from stream_nb.settings import Span
 
 

@@ -11,7 +11,7 @@ from stream_nb.errors import SettingsError, StreamNBError
 from stream_nb.model.model import Decisions
 from stream_nb.native.arrays import NONE
 from stream_nb.records import values
-from stream_nb.records.labels import LabelRules
+from stream_nb.records.rules import LabelRules
 from stream_nb.settings import Settings
 
 log = logging.getLogger(__name__)
