@@ -1,4 +1,4 @@
-"""A client that costs little, since it shares the machine with the server that it started."""
+"""An HTTP load generator. It is light, since it shares the machine with the server."""
 
 import contextlib
 import json
@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-_PATIENCE = 300  # seconds; a first start compiles the loops
+_TIMEOUT = 300  # seconds; a first start compiles the loops
 _CONNECTIONS = 8
 
 
@@ -45,7 +45,7 @@ def request(path: str, body: Any = None) -> bytes:
 
 class Connection(contextlib.AbstractContextManager):
     def __init__(self, port: int) -> None:
-        self._socket = socket.create_connection(("127.0.0.1", port), _PATIENCE)
+        self._socket = socket.create_connection(("127.0.0.1", port), _TIMEOUT)
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._answers = self._socket.makefile("rb")
         self.send = self._socket.sendall
@@ -89,7 +89,7 @@ def throughput(port: int, requests: Sequence[bytes], seconds: float) -> float:
 
 
 def latencies(port: int, requests: Sequence[bytes], rate: int, seconds: float) -> list[float]:
-    """At a steady rate. A request that a slow answer holds up is timed from when it was due."""
+    """Of requests at a steady rate. One that is held up counts from when it was due."""
     found = []
     with Connection(port) as connection:
         start = time.perf_counter()

@@ -1,4 +1,4 @@
-"""Cases that ask over HTTP, on loopback."""
+"""Benchmarks of /predict on loopback: against river, and beside a busy learner."""
 
 import subprocess
 import sys
