@@ -1,6 +1,7 @@
 """The `replay` command."""
 
 import logging
+from dataclasses import asdict
 from typing import Annotated
 
 from typer import Context, Option
@@ -32,14 +33,8 @@ def replay(
     from stream_nb.cli import running
     from stream_nb.cli.replay_results import Results
     from stream_nb.cli.run_config import run_config
-    from stream_nb.labels.delay import Delay
-    from stream_nb.pipeline.build import build_pipeline
-    from stream_nb.pipeline.replay import (
-        record_counts,
-        replay_candidates,
-        replay_settings,
-        replay_task,
-    )
+    from stream_nb.pipeline.pipeline import Pipeline
+    from stream_nb.pipeline.replay import ReplayOptions, run_replay
 
     config = run_config(trial.take_specs(sources or []), given, writing, bounded=True)
     if writing.output and trial.compare:
@@ -47,19 +42,18 @@ def replay(
             "--output takes the predictions of one model, and --compare has several. "
             "Keep the winner with --write-config, and replay with that."
         )
-    delay, settings = Delay.parse(trial.delay or ""), shape.settings(tuning)
-    candidates = replay_candidates(
-        replay_settings(settings, delay, trial.shuffle is not None),
+    options = ReplayOptions(
         model,
-        trial.compare or (),
+        **asdict(trial),
+        positive=judging.positive,
         window=judging.window,
-        frozen=trial.frozen,
-        with_river=bool(trial.against),
+        rank_by=judging.rank_by,
     )
     results = Results(judging, given, as_json, command_line(context))
-    results.reserve(config.endpoints)
-    pipeline = build_pipeline(config, replay_task(candidates, delay, trial.shuffle))
-    running.run(pipeline, config)
-    counts = record_counts(pipeline) | {"interrupted": config.stop.is_set()}
-    log.info("%s", running.summary(pipeline))
-    results.publish(candidates, counts, trial.frozen)
+
+    def run(pipeline: Pipeline) -> None:
+        results.reserve(config.endpoints)
+        running.run(pipeline, config)
+        log.info("%s", running.summary(pipeline))
+
+    results.publish(run_replay(config, shape.settings(tuning), options, run=run))

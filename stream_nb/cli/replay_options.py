@@ -8,7 +8,6 @@ from typing import Annotated, Literal
 from typer import Option
 
 from stream_nb.cli.groups import Group
-from stream_nb.errors import SettingsError
 
 Figure = Literal[
     "accuracy", "balanced_accuracy", "kappa", "precision", "recall", "f1", "roc_auc",
@@ -73,7 +72,3 @@ class Judging(Group):
     max_log_loss: Annotated[
         float | None, Option(metavar="NUMBER", min=0, help="Exit with status 1 above this.")
     ] = None
-
-    def __post_init__(self) -> None:
-        if not 1 <= self.window <= 100_000:  # a config's values are not checked by the parser
-            raise SettingsError(f"window is {self.window}. Give from 1 to 100,000 records.")

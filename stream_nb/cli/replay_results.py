@@ -14,17 +14,10 @@ from stream_nb.cli.options import Input
 from stream_nb.cli.replay_options import Judging
 from stream_nb.connectors.endpoints import Endpoints, check_targets
 from stream_nb.connectors.output import STDOUT, Output
-from stream_nb.errors import SettingsError, StreamNBError
-from stream_nb.evaluation.model_selection import Candidate, ranked
+from stream_nb.errors import SettingsError
 from stream_nb.evaluation.mutual_information import informative_fields
-from stream_nb.evaluation.report import (
-    FIGURES,
-    Table,
-    is_sorted_by_label,
-    remarks,
-    report_page,
-    tables,
-)
+from stream_nb.evaluation.report import Table, remarks, report_page, tables
+from stream_nb.pipeline.replay import Replayed, check_limits
 from stream_nb.records import values
 
 log = logging.getLogger(__name__)
@@ -56,39 +49,24 @@ class Results:
             output.write(b"")
             output.close()
 
-    def publish(self, candidates: list[Candidate], counts: dict[str, Any], frozen: bool) -> None:
-        """Write every output. All but the ranking describe the best of our own models."""
-        judging = self.judging
-        ranking = ranked(candidates, judging.rank_by, judging.positive)
-        winner, report = next(pair for pair in ranking if pair[0].changes is not None)
-        schema = winner.learner.schema
-        result = report | {
-            "label": schema.settings.label,
-            **counts,
-            "frozen": frozen,
-            "sorted_by_label": is_sorted_by_label(report),
-            "fields": {name: field.kind for name, field in schema.fields.items()},
-        }
-        if len(candidates) > 1:
-            rows = [
-                {"name": candidate.name, "settings": candidate.changes}
-                | {figure: own[figure] for figure in FIGURES}
-                for candidate, own in ranking
-            ]
-            result |= {"winner": winner.name, "ranked_by": judging.rank_by, "comparison": rows}
+    def publish(self, replayed: Replayed) -> None:
+        """Write every output, then check the limits."""
+        judging, (result, learner) = self.judging, replayed
         if judging.positive is not None and "positive" not in result:
             self._print(result)
             raise SettingsError(
                 f"No record has the label {judging.positive!r} that --positive names. "
-                f"The classes are {values.shown(winner.learner.classes.names)}."
+                f"The classes are {values.shown(learner.classes.names)}."
             )
         if judging.report:
-            page = report_page(result, informative_fields(winner.learner), self.command)
+            page = report_page(result, informative_fields(learner), self.command)
             _write(judging.report, page, "the report")
         if judging.write_config:
-            _write(judging.write_config, config_text(schema, self.given).encode(), "the config")
+            _write(
+                judging.write_config, config_text(learner.schema, self.given).encode(), "the config"
+            )
         self._print(result)  # after the files, which a reader that leaves early must not cost
-        self._check_limits(result)
+        check_limits(result, judging.min_accuracy, judging.max_log_loss)
 
     def _print(self, result: dict[str, Any]) -> None:
         if self.as_json:
@@ -99,23 +77,6 @@ class Results:
                     _print_table(table)
         for remark in remarks(result):
             typer.echo(remark, err=True)
-
-    def _check_limits(self, result: dict[str, Any]) -> None:
-        accuracy, least = result["accuracy"], self.judging.min_accuracy
-        log_loss, most = result["log_loss"], self.judging.max_log_loss
-        if (least, most) == (None, None):
-            return
-        if not result["records"]:
-            raise StreamNBError("Without a labelled record, the limits cannot be met.")
-        if result["interrupted"]:
-            raise StreamNBError("A replay that was stopped early cannot meet the limits.")
-        missed = []
-        if least is not None and not accuracy >= least:
-            missed.append(f"The accuracy, {accuracy:.6g}, is below --min-accuracy {least:g}.")
-        if most is not None and not log_loss <= most:
-            missed.append(f"The log loss, {log_loss:.6g}, is above --max-log-loss {most:g}.")
-        if missed:
-            raise StreamNBError(" ".join(missed))
 
 
 def _print_table(table: Table) -> None:

@@ -1,62 +1,144 @@
-"""A replay: which models it tests and trains side by side, and what became of its records."""
+"""A replay: tests and trains one or more models side by side, and gives the score as plain data."""
 
 import copy
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
-from stream_nb.errors import SettingsError
+from stream_nb.connectors.source import Source
+from stream_nb.errors import SettingsError, StreamNBError
 from stream_nb.evaluation.metrics import Metrics
-from stream_nb.evaluation.model_selection import Candidate, Frozen, variants
+from stream_nb.evaluation.model_selection import Candidate, Frozen, ranked, variants
+from stream_nb.evaluation.report import FIGURES, is_sorted_by_label
 from stream_nb.labels.delay import Delay
 from stream_nb.learner.learner import Learner
-from stream_nb.pipeline.build import Task
+from stream_nb.pipeline.build import RunConfig, Task, build_pipeline
 from stream_nb.pipeline.learning import new_learner, resumed
 from stream_nb.pipeline.pipeline import Pipeline
 from stream_nb.snapshots.directory import ModelDirectory
 
+MAX_WINDOW = 100_000
 
-def replay_settings(
-    settings: dict[str, Any], delay: Delay | None, shuffled: bool
-) -> dict[str, Any]:
+
+@dataclass(frozen=True)
+class ReplayOptions:
+    """The options of `stream-nb replay` that decide its figures, by the same names."""
+
+    model: str | None = None
+    frozen: bool = False
+    delay: str | None = None
+    shuffle: int | None = None
+    compare: Sequence[str] | None = None
+    against: str | None = None
+    positive: str | None = None
+    window: int = 1000
+    rank_by: str = "accuracy"
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.window <= MAX_WINDOW:
+            raise SettingsError(f"window is {self.window}. Give from 1 to {MAX_WINDOW:,} records.")
+        if self.frozen and not self.model:
+            raise SettingsError("--frozen needs a model that has learned. Name it with --model.")
+        if self.against and self.model:
+            raise SettingsError(
+                "river cannot start from a snapshot. Leave out --model or --against."
+            )
+
+
+class Replayed(NamedTuple):
+    result: dict[str, Any]  # what `replay --json` prints
+    learner: Learner  # the best of our own models, which all but the ranking describes
+
+
+def run_to_end(pipeline: Pipeline) -> None:
+    with pipeline.running() as steps:
+        for _ in steps:
+            pass
+
+
+def run_replay(
+    config: RunConfig,
+    settings: Mapping[str, Any],
+    options: ReplayOptions,
+    *,
+    source: Source | None = None,
+    run: Callable[[Pipeline], None] = run_to_end,
+) -> Replayed:
+    """Replay the sources of `config`, or `source`. A command's `run` also shows the progress."""
+    delay = Delay.parse(options.delay or "")
+    candidates = _candidates(_settings(settings, delay, options.shuffle is not None), options)
+    pipeline = build_pipeline(config, _task(candidates, delay, options.shuffle), source)
+    run(pipeline)
+    ranking = ranked(candidates, options.rank_by, options.positive)
+    winner, report = next(pair for pair in ranking if pair[0].changes is not None)
+    schema = winner.learner.schema
+    result = report | {
+        "label": schema.settings.label,
+        **_record_counts(pipeline),
+        "interrupted": config.stop.is_set(),
+        "frozen": options.frozen,
+        "sorted_by_label": is_sorted_by_label(report),
+        "fields": {name: field.kind for name, field in schema.fields.items()},
+    }
+    if len(candidates) > 1:
+        rows = [
+            {"name": candidate.name, "settings": candidate.changes}
+            | {figure: own[figure] for figure in FIGURES}
+            for candidate, own in ranking
+        ]
+        result |= {"winner": winner.name, "ranked_by": options.rank_by, "comparison": rows}
+    return Replayed(result, winner.learner)
+
+
+def check_limits(
+    result: dict[str, Any], min_accuracy: float | None, max_log_loss: float | None
+) -> None:
+    """Raises StreamNBError unless the replay meets each limit that is given."""
+    accuracy, log_loss = result["accuracy"], result["log_loss"]
+    if (min_accuracy, max_log_loss) == (None, None):
+        return
+    if not result["records"]:
+        raise StreamNBError("Without a labelled record, the limits cannot be met.")
+    if result["interrupted"]:
+        raise StreamNBError("A replay that was stopped early cannot meet the limits.")
+    missed = []
+    if min_accuracy is not None and not accuracy >= min_accuracy:
+        missed.append(f"The accuracy, {accuracy:.6g}, is below --min-accuracy {min_accuracy:g}.")
+    if max_log_loss is not None and not log_loss <= max_log_loss:
+        missed.append(f"The log loss, {log_loss:.6g}, is above --max-log-loss {max_log_loss:g}.")
+    if missed:
+        raise StreamNBError(" ".join(missed))
+
+
+def _settings(given: Mapping[str, Any], delay: Delay | None, shuffled: bool) -> dict[str, Any]:
+    settings = dict(given)
     if delay and delay.field:  # no prediction can know when its label comes
-        settings = settings | {"fields": settings["fields"] | {delay.field: "ignored"}}
+        settings["fields"] = {**settings.get("fields", {}), delay.field: "ignored"}
     if delay or shuffled:  # the labels are there, however the model got its own
         settings = {"label_wait": None, "default_label": None} | settings
     return settings
 
 
-def replay_candidates(
-    settings: dict[str, Any],
-    model: str | None,
-    compare: Iterable[str],
-    *,
-    window: int,
-    frozen: bool,
-    with_river: bool,
-) -> list[Candidate]:
-    """One for each combination in `compare`. Each is new, or a copy of the stored `model`."""
-    if frozen and not model:
-        raise SettingsError("--frozen needs a model that has learned. Name it with --model.")
-    if with_river and model:
-        raise SettingsError("river cannot start from a snapshot. Leave out --model or --against.")
-    state = ModelDirectory(model).load().state if model else None
+def _candidates(settings: dict[str, Any], options: ReplayOptions) -> list[Candidate]:
+    """One for each combination to compare. Each is new, or a copy of the stored model."""
+    state = ModelDirectory(options.model).load().state if options.model else None
     candidates = []
-    for name, changes in variants(compare).items():
+    for name, changes in variants(options.compare or ()).items():
         if state:
-            stored = (Frozen if frozen else Learner).from_state(copy.deepcopy(state))
-            learner = resumed(stored, settings | changes, learning=not frozen)
+            stored = (Frozen if options.frozen else Learner).from_state(copy.deepcopy(state))
+            learner = resumed(stored, settings | changes, learning=not options.frozen)
         else:
             learner = new_learner(settings | changes)
-        candidates.append(Candidate(name, learner, Metrics(window, live=False), changes))
-    if with_river:
+        candidates.append(Candidate(name, learner, Metrics(options.window, live=False), changes))
+    if options.against:
         from stream_nb.evaluation.river_learner import RiverLearner
 
         river = RiverLearner(candidates[0].learner.schema)
-        candidates.append(Candidate("river", river, Metrics(window, live=False), None))
+        candidates.append(Candidate("river", river, Metrics(options.window, live=False), None))
     return candidates
 
 
-def replay_task(candidates: Sequence[Candidate], delay: Delay | None, shuffle: int | None) -> Task:
+def _task(candidates: Sequence[Candidate], delay: Delay | None, shuffle: int | None) -> Task:
     # Records are typed for one candidate, which must read their times if any other needs them.
     first = max(candidates, key=lambda candidate: candidate.learner.settings.timed)
     others = [candidate for candidate in candidates if candidate is not first]
@@ -69,7 +151,7 @@ def replay_task(candidates: Sequence[Candidate], delay: Delay | None, shuffle: i
     )
 
 
-def record_counts(pipeline: Pipeline) -> dict[str, Any]:
+def _record_counts(pipeline: Pipeline) -> dict[str, Any]:
     """Of the records that were not scored, once the replay has run."""
     joiner, metrics = pipeline.joiner, pipeline.scorer.metrics
     counts = {"rejected": pipeline.rejections.count, "unlabelled": pipeline.unlabelled}
