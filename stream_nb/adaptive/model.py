@@ -39,7 +39,7 @@ from stream_nb.native.hash_table import Vocabulary, has_room
 from stream_nb.settings import TEXT_KINDS, Field, Settings
 
 _NEIGHBOUR_EVIDENCE = "(similar records)"  # its name in explanations, beside the fields'
-_KINDS = {"numeric": NUMBER, "binned": NUMBER, "categorical": CATEGORY}
+_KINDS = {"numeric": NUMBER, "binned": NUMBER, "categorical": CATEGORY, "calendar": CATEGORY}
 _KINDS |= dict.fromkeys(TEXT_KINDS, TEXT)
 _MAX_SCORES = 1 << 18  # cells of probabilities at a time, for rows that are only learned
 

@@ -18,7 +18,7 @@ from stream_nb.settings import Field, Settings
 # The group that models each kind of field, in the order of their arrays in `Rows`.
 NUMBERS, BINNED, COUNTED = range(3)
 GROUP_OF = {"numeric": NUMBERS, "binned": BINNED} | dict.fromkeys(
-    ("categorical", "text", "bernoulli", "complement"), COUNTED
+    ("categorical", "calendar", "text", "bernoulli", "complement"), COUNTED
 )
 _NUMERIC_BYTES, _COUNTED_BYTES = 64, 40  # for each field and class
 
