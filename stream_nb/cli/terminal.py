@@ -16,7 +16,15 @@ def printable(text: str) -> str:
 
 
 class _Handler(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self._said_of_files: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
+        if record.name.startswith("stream_nb.formats"):  # a file is decoded more than once
+            if record.getMessage() in self._said_of_files:
+                return
+            self._said_of_files.add(record.getMessage())
         prefix = f"{record.levelname.title()}: " if record.levelno >= logging.WARNING else ""
         line = self.format(record) if self.formatter else prefix + record.getMessage()
         with contextlib.suppress(OSError):  # a closed stderr is no reason to stop learning

@@ -16,5 +16,9 @@ def overlap(ours: Positions, theirs: Positions) -> bool:
 
 
 def _sources(positions: Positions) -> set[str]:
-    """A file is known by the digest of what was read, and any other source by its key."""
-    return {at.get("digest", key) if isinstance(at, dict) else key for key, at in positions.items()}
+    """A file is known by the digests of what runs have read of it, and any other by its key."""
+    found = set()
+    for key, at in positions.items():
+        mark = at if isinstance(at, dict) else {}
+        found |= {mark.get("digest", key), *(digest for _, digest in mark.get("earlier", ()))}
+    return found

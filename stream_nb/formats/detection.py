@@ -19,7 +19,7 @@ _ARFF = re.compile(rb"(?:\s*+%[^\r\n]*+)*+\s*+@relation\b", re.IGNORECASE)
 _SAMPLE_BYTES = 1 << 16
 
 
-class Opening(NamedTuple):
+class DetectedFormat(NamedTuple):
     """The format of a text, and where its records begin."""
 
     format: Format
@@ -27,16 +27,16 @@ class Opening(NamedTuple):
     lines: int = 0
 
 
-def open_format(head: bytes, suffix: str, options: Options, final: bool) -> Opening | None:
+def open_format(head: bytes, suffix: str, options: Options, final: bool) -> DetectedFormat | None:
     """The format, or None if too little has arrived or, with `final`, there are no records."""
     is_log = options.pattern or options.multiline
     name = options.format or ("lines" if is_log else _guess(head, suffix, final))
     if name == "jsonl":
-        return Opening(JsonLines())
+        return DetectedFormat(JsonLines())
     if name == "json":
-        return Opening(JsonDocument())
+        return DetectedFormat(JsonDocument())
     if name == "lines":
-        return Opening(LogLines(options.pattern, options.multiline))
+        return DetectedFormat(LogLines(options.pattern, options.multiline))
     if name == "arff":
         header = arff.read_header(head, final)
         return header and _after(head[: header.size], arff.Arff(header))
@@ -46,8 +46,8 @@ def open_format(head: bytes, suffix: str, options: Options, final: bool) -> Open
     return dialect and _after(head[: dialect.start], Delimited(dialect))
 
 
-def _after(preamble: bytes, text_format: Format) -> Opening:
-    return Opening(text_format, len(preamble), len(preamble.removeprefix(BOM).splitlines()))
+def _after(preamble: bytes, text_format: Format) -> DetectedFormat:
+    return DetectedFormat(text_format, len(preamble), len(preamble.removeprefix(BOM).splitlines()))
 
 
 def _guess(head: bytes, suffix: str, final: bool) -> str | None:

@@ -207,7 +207,7 @@ class _Validator:
                 422, f"No record has the label {roles['label']!r}. Check its name, or --label."
             )
         try:
-            self._new_labels = self._learner.classes.check_room(new_labels)
+            self._new_labels = self._learner.check_growth(schema, new_labels)
         except StreamNBError as error:
             raise RefusedError(422, str(error)) from None
         self._schema = batches[-1].schema

@@ -17,9 +17,9 @@ from stream_nb.connectors.files.bookmarks import files_in
 from stream_nb.connectors.files.fingerprints import Fingerprint
 from stream_nb.connectors.files.overlap import Sketch
 from stream_nb.connectors.files.source import FileSource
-from stream_nb.connectors.files.unpacking import CHUNK
 from stream_nb.connectors.source import SourceBatch, SourceConfig
 from stream_nb.errors import StreamNBError
+from stream_nb.formats.decoding import CHUNK
 from tests.cli import run
 from tests.input.table import NAMES, ROWS, as_csv
 

@@ -15,7 +15,7 @@ import pytest
 import xlsxwriter
 
 from stream_nb import NaiveBayes
-from stream_nb.connectors.files import unpacking
+from stream_nb.formats import decoding
 from tests.cli import run
 from tests.input.table import NAMES, RECORDS, ROWS, as_csv, predictions
 
@@ -159,7 +159,7 @@ FORMS = {
     "numbers-as-text.xlsx": workbook([NAMES, *(map(str, row) for row in ROWS)]),
     "table.csv.gz": gzip.compress(CSV.encode()),
     "members.jsonl.gz": gzip.compress(JSONL[:999].encode()) + gzip.compress(JSONL[999:].encode()),
-    "table.csv.zst": unpacking.zstd.compress(CSV.encode("utf-16")),
+    "table.csv.zst": decoding.zstd.compress(CSV.encode("utf-16")),
     "table.csv.xz": lzma.compress(CSV.encode()),
     "table.csv.bz2": bz2.compress(CSV.encode()),
     "table.zip": zipped({"README.txt": "Hello", "__MACOSX/._a": "\0", "license_fees.csv": CSV}),
@@ -213,7 +213,7 @@ def test_a_form_that_needs_a_flag(write, expected, name):
     ],
 )
 def test_where_a_chunk_ends_makes_no_difference(write, expected, monkeypatch, name):
-    monkeypatch.setattr(unpacking, "CHUNK", 61)
+    monkeypatch.setattr(decoding, "CHUNK", 61)
     assert predictions(write(name, FORMS[name])) == expected
 
 

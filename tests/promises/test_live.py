@@ -53,6 +53,16 @@ def test_a_signal_saves_all_whole_records_of_a_pipe(scene, number):
     assert scene.records == 20
 
 
+def test_a_signal_saves_the_log_record_that_waits_for_more_lines(scene):
+    flags = "--pattern", r"(?P<y>[A-Z]+) (?P<line>.*)", "--multiline", "^[A-Z]", "--label", "y"
+    with Process("learn", *flags, "--model", scene.model, "--output", scene.output) as process:
+        send(process, "INFO all is well\nERROR it broke\n  at main\nWARN unfini")
+        wait_for(process, lambda: count_lines(scene.output) >= 1)
+        process.terminate()
+        assert process.wait(60) == 0
+    assert scene.summary()["classes"] == {"INFO": 1, "ERROR": 1}
+
+
 def test_a_signal_in_a_file_stops_it_where_the_next_run_goes_on(scene, other):
     source = scene.file(lines(3000) * 60)
     with scene.start(source, "--follow", "--snapshot-every", 1000) as process:

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 
 from stream_nb.connectors.files.fingerprints import Fingerprint
 from stream_nb.connectors.files.overlap import OverlapSearch, Sketch
-from stream_nb.connectors.files.unpacking import Chunks
 from stream_nb.connectors.source import (
     Origin,
     Positions,
@@ -20,6 +19,7 @@ from stream_nb.connectors.source import (
     numbering,
 )
 from stream_nb.errors import StreamNBError
+from stream_nb.formats.decoding import Chunks
 from stream_nb.native.arrays import Array
 from stream_nb.records.table import Table
 

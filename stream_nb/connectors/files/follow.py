@@ -18,8 +18,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from stream_nb.connectors.files.bookmarks import LogMark, digest_of
-from stream_nb.connectors.files.unpacking import CHUNK, decompressed, opener_of
 from stream_nb.connectors.source import Pause, until_stopped
+from stream_nb.formats.decoding import CHUNK, decompressed, opener_of
 
 log = logging.getLogger(__name__)
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from stream_nb.connectors.files.bookmarks import Block, FileCursor, digest_of
 from stream_nb.connectors.files.fingerprints import hash_rows
-from stream_nb.connectors.files.unpacking import CHUNK
 from stream_nb.connectors.source import Pause, SourceConfig, SourceStream, until_stopped
+from stream_nb.formats.decoding import CHUNK
 from stream_nb.formats.parquet import parquet_tables
 from stream_nb.native.arrays import Array
 from stream_nb.records.table import Frame

@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath
 from typing import Any
 
-from stream_nb.connectors.files import follow, pipe, sheets
+from stream_nb.connectors.files import follow
 from stream_nb.connectors.files.bookmarks import (
     Bookmarks,
     ContinuedError,
@@ -22,17 +22,9 @@ from stream_nb.connectors.files.bookmarks import (
     LogMark,
     last_unfinished,
 )
-from stream_nb.connectors.files.envelope import unwrapped
 from stream_nb.connectors.files.parquet import read_parquet
+from stream_nb.connectors.files.pipe import Pipe
 from stream_nb.connectors.files.text import TextReader
-from stream_nb.connectors.files.unpacking import (
-    CHUNK,
-    Chunks,
-    as_utf8,
-    chunks_of,
-    decompressed,
-    opener_of,
-)
 from stream_nb.connectors.source import (
     Origin,
     Pause,
@@ -43,7 +35,17 @@ from stream_nb.connectors.source import (
     until_stopped,
 )
 from stream_nb.errors import SettingsError, StreamNBError
+from stream_nb.formats import workbooks
+from stream_nb.formats.decoding import (
+    CHUNK,
+    Chunks,
+    as_utf8,
+    chunks_of,
+    decompressed,
+    opener_of,
+)
 from stream_nb.formats.format import Options
+from stream_nb.formats.json_envelope import envelope_records
 
 log = logging.getLogger(__name__)
 
@@ -52,9 +54,7 @@ _WHOLE = (_ZIP, _PARQUET, _OLD_EXCEL)  # these cannot be read from front to back
 _NOT_DATA = re.compile(
     r"(?:^|/)(?:\.[^./]|__macosx/|(?:readme|licen[cs]e)(?:\.\w+)?$)", re.IGNORECASE
 )
-_UNDOABLE = (
-    8  # of a run's last files: in more, a snapshot before each last line would cost too much
-)
+_UNDOABLE = 8  # of a run's last files: a snapshot before each last line would cost too much
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 
 
@@ -162,15 +162,16 @@ def _read_log_file(
 
 def _read_pipe(descriptor: int, name: str, config: SourceConfig) -> SourceStream:
     """A pipe is always new. What cannot be read as it arrives is first copied to a file."""
-    file = pipe.open_pipe(descriptor)  # never closed: a thread may be waiting on it
+    pipe = Pipe(descriptor, config.stop)
+    file: Any = io.BufferedReader(pipe)  # never closed: a thread may be waiting on it
     blocking = as_utf8(_unless_whole(file, name, config), name, config.options.encoding)
-    chunks = pipe.as_they_arrive(blocking, config.stop)
+    chunks = pipe.as_they_arrive(blocking)
     try:
         cursor = FileCursor(Origin(name, rewindable=False), config, None)
         yield from TextReader(cursor, lambda: chunks, config.options).read()
     except _NeededWholeError:
         with tempfile.TemporaryFile() as copy:
-            copy.writelines(pipe.as_they_arrive(iter(lambda: file.read1(CHUNK), b""), config.stop))
+            copy.writelines(pipe.as_they_arrive(iter(lambda: file.read1(CHUNK), b"")))
             size = copy.tell()
             copy.seek(0)
             with os.fdopen(os.dup(copy.fileno()), "rb") as whole:
@@ -221,8 +222,8 @@ class _SeekableFile:
         elif magic == _ZIP or options.format == "xlsx":
             yield from self._read_zip()
         elif options.transpose:
-            yield from self._read_converted(*sheets.transposed(self._text(), self.name, options))
-        elif records := self._unwrapped():
+            yield from self._read_converted(*workbooks.transposed(self._text(), self.name, options))
+        elif records := self._envelope_records():
             yield from self._read_text(records, options._replace(format="json"))
         else:
             yield from self._read_text(self._text, options)
@@ -240,11 +241,11 @@ class _SeekableFile:
     def _text(self) -> Iterator[bytes]:
         return filter(None, as_utf8(self._bytes(), self.name, self.config.options.encoding))
 
-    def _unwrapped(self) -> Chunks | None:
+    def _envelope_records(self) -> Chunks | None:
         options = self.config.options
         if options.pattern or options.format not in (None, "json"):
             return None
-        return unwrapped(self._bytes, self.name, options)
+        return envelope_records(self._text, self.name, options)
 
     def _read_text(self, chunks: Chunks, options: Options) -> SourceStream:
         reader = TextReader(
@@ -261,13 +262,13 @@ class _SeekableFile:
     def _read_workbook(self) -> SourceStream:
         self.file.seek(0)
         options = self.config.options
-        return self._read_converted(*sheets.workbook_as_csv(self.file, self.name, options))
+        return self._read_converted(*workbooks.workbook_as_csv(self.file, self.name, options))
 
     def _read_zip(self) -> SourceStream:
         try:
             archive = zipfile.ZipFile(self.file)
             if _WORKBOOK_PARTS & set(archive.namelist()):
-                sheets.check_workbook(archive, self.name)
+                workbooks.check_workbook(archive, self.name)
                 yield from self._read_workbook()
                 return
             members = [

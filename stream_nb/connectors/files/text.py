@@ -11,9 +11,9 @@ import numpy as np
 
 from stream_nb.connectors.files.bookmarks import Block, FileCursor, Layout
 from stream_nb.connectors.files.fingerprints import Fingerprint, hash_spans
-from stream_nb.connectors.files.unpacking import Chunks
-from stream_nb.connectors.source import FIRST_ROWS, MAX_ROWS, Pause, SourceStream
+from stream_nb.connectors.source import FIRST_ROWS, MAX_ROWS, Pause, SourceStream, StoppedError
 from stream_nb.errors import StreamNBError
+from stream_nb.formats.decoding import Chunks
 from stream_nb.formats.delimited import Delimited
 from stream_nb.formats.detection import open_format
 from stream_nb.formats.format import Format, Options, TextTable
@@ -36,7 +36,8 @@ _NOT_REMEMBERED = ("label", "expected", "encoding", "sheet", "transpose")
 class TextCutter:
     """Cuts chunks of UTF-8 into blocks of records. An empty chunk means that no more has come."""
 
-    def __init__(self, name: str, chunks: Iterator[bytes]) -> None:
+    def __init__(self, name: str, chunks: Iterator[bytes], ends_on_stop: bool = False) -> None:
+        self._ends_on_stop = ends_on_stop  # whether a stop ends the text after its last whole line
         self.limit = MAX_ROWS  # records in the next block
         self.header = b""  # all of a table up to its first record
         self.names = b""  # the line of that which names the columns
@@ -47,22 +48,22 @@ class TextCutter:
 
     def open(self, suffix: str, options: Options, header: bytes) -> Iterator[Pause]:
         """Finds the format and passes over any title. A table with no header gets `header`."""
-        opening, added = None, b""
-        while not opening and not self._final:
+        detected, added = None, b""
+        while not detected and not self._final:
             if len(self._buffer) > 2 * MAX_RECORD_BYTES:
                 raise StreamNBError(f"The first row of {self._name} has no end: {TOO_LARGE}.")
             yield from self._fill()
             added = b"" if _has_header(self._buffer, header) else header
-            opening = open_format(added + self._buffer, suffix, options, self._final)
-        if not opening:
+            detected = open_format(added + self._buffer, suffix, options, self._final)
+        if not detected:
             return
-        self._format, text = opening.format, added + self._buffer
-        if isinstance(opening.format, Delimited) and options.header:
-            end = _LINE_END.search(text, opening.size)
+        self._format, text = detected.format, added + self._buffer
+        if isinstance(detected.format, Delimited) and options.header:
+            end = _LINE_END.search(text, detected.size)
             self.header = text[: end.start() if end else len(text)] + b"\n"
-            self.names = self.header[opening.size :].removeprefix(_BOM).replace(b'"', b"")
+            self.names = self.header[detected.size :].removeprefix(_BOM).replace(b'"', b"")
         if not added:
-            yield from self.skip_to(opening.size, opening.lines)
+            yield from self.skip_to(detected.size, detected.lines)
 
     def skip_to(self, offset: int, lines: int) -> Iterator[Pause]:
         self._lines = max(self._lines, lines)
@@ -101,11 +102,16 @@ class TextCutter:
 
     def _fill(self) -> Iterator[Pause]:
         """Waits for more bytes, or for the end."""
-        for chunk in self._chunks:
-            if chunk:
-                self._buffer += chunk
-                return
-            yield Pause.IDLE
+        try:
+            for chunk in self._chunks:
+                if chunk:
+                    self._buffer += chunk
+                    return
+                yield Pause.IDLE
+        except StoppedError:
+            if not self._ends_on_stop:
+                raise
+            self._buffer = self._buffer[: self._buffer.rfind(b"\n") + 1]
         self._final = True
 
     def _use(self, size: int) -> None:
@@ -149,7 +155,9 @@ class TextReader:
         self.search()
         cursor.begin()
         if growing or not cursor.is_read:
-            cutter = TextCutter(cursor.origin.name, growing or self.chunks())
+            # A log's last record waits for more lines, and a pipe cannot give it again.
+            ends_on_stop = bool(self.options.multiline) and not cursor.origin.rewindable
+            cutter = TextCutter(cursor.origin.name, growing or self.chunks(), ends_on_stop)
             yield from self._open(cutter, cursor.layout)
             if growing:
                 cursor.layout = Layout(cursor.layout.options, cutter.header or cursor.layout.header)

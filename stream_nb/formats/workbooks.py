@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from stream_nb.connectors.files.unpacking import CHUNK
 from stream_nb.errors import SettingsError, StreamNBError
 from stream_nb.formats.csv_scan import scan
+from stream_nb.formats.decoding import CHUNK
 from stream_nb.formats.dialect import SAMPLE_ROWS, names_expected, read_layout
 from stream_nb.formats.format import Options
 from stream_nb.formats.number_marks import has_decimal_commas

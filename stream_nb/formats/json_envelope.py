@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_nb.connectors.files.unpacking import Chunks, as_utf8
+from stream_nb.formats.decoding import Chunks
 from stream_nb.formats.format import Options
 from stream_nb.formats.json_formats import JsonDocument
 from stream_nb.formats.json_scan import BACKSLASH, BEGIN, CLOSE, END, OPEN
@@ -36,7 +36,7 @@ class _Span(NamedTuple):
     head: bytes  # its first bytes, enough for a record
 
 
-def unwrapped(chunks: Chunks, name: str, options: Options) -> Chunks | None:
+def envelope_records(chunks: Chunks, name: str, options: Options) -> Chunks | None:
     """The list, if the text is one object, and the list's objects have more expected names."""
     first = next(chunks(), b"")
     if options.multiline or not _OPENS_OBJECT(first) or _NEXT_OBJECT(first):
@@ -45,7 +45,7 @@ def unwrapped(chunks: Chunks, name: str, options: Options) -> Chunks | None:
         return None
     key, span = found
     log.info("Reading the list %r of %s.", key, name)
-    return lambda: filter(None, as_utf8(_bytes_of(span, chunks()), name, options.encoding))
+    return lambda: filter(None, _bytes_of(span, chunks()))
 
 
 def _find_list(chunks: Iterator[bytes], options: Options) -> tuple[str, _Span] | None:
