@@ -30,6 +30,7 @@ class SourceConfig:
     until_end: bool = False  # a source that has no end stops at what it holds now
     stop: threading.Event = field(default_factory=threading.Event)
     answered: Positions = field(default_factory=dict)  # what a sink has from earlier runs
+    model_id: str | None = None  # of the model that learns; None if the run keeps no model
 
 
 @dataclass

@@ -106,9 +106,14 @@ def inferred_schema(config: RunConfig, task: Task) -> Schema:
 
 
 def _source_config(config: RunConfig, task: Task) -> SourceConfig:
-    positions = dict(task.saved_to.progress.positions) if task.saved_to else None
+    progress = task.saved_to.progress if task.saved_to else None
+    positions, model_id = (
+        (dict(progress.positions), progress.model_id) if progress else (None, None)
+    )
     options = expecting(config.options, task.model().schema)
-    return SourceConfig(options, positions, config.again, config.until_end, config.stop)
+    return SourceConfig(
+        options, positions, config.again, config.until_end, config.stop, model_id=model_id
+    )
 
 
 def _schema_check(config: RunConfig, task: Task, joiner: Joiner | None) -> SchemaCheck:

@@ -29,6 +29,7 @@ class Progress(msgspec.Struct, frozen=True):
     metrics: StageState | None = None
     spark: StageState | None = None
     undo: Undo | None = None
+    model_id: str | None = None  # random, and kept for life: through copies and rollbacks too
 
     def replace(self, **changes: Any) -> "Progress":
         return msgspec.structs.replace(self, **changes)

@@ -56,7 +56,8 @@ def open_model(
                 Checkpoint.from_state(state), version.number, writer, settings, reset, every
             )
         else:
-            yield OpenModel(new_learner(settings), Progress(), 0, True, writer, every)
+            progress = Progress(model_id=writer.new_model_id())
+            yield OpenModel(new_learner(settings), progress, 0, True, writer, every)
 
 
 def resume(
@@ -68,6 +69,7 @@ def resume(
     every: Span,
 ) -> OpenModel:
     learner, progress = checkpoint
+    progress = progress.replace(model_id=progress.model_id or writer.new_model_id())
     before = learner.settings
     changed = resumed(learner, settings, reset).settings != before or bool(reset)
     log.info("Resuming from snapshot %d, with %s records.", number, f"{learner.records:,}")

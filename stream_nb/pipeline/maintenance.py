@@ -42,6 +42,12 @@ def merge_directories(
                     *(one, other),
                 )
         writer = writer or stack.enter_context(target.writer())
+        # A part that takes in the others is still the model that its topics know.
+        ids = {
+            d.store.address: p.progress.model_id for d, p in zip(directories, parts, strict=True)
+        }
+        model_id = ids.get(target.store.address) or writer.new_model_id()
+        whole = Checkpoint(whole.learner, whole.progress.replace(model_id=model_id))
         return writer.publish(whole.state()), whole.learner.records
 
 

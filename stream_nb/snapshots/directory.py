@@ -4,18 +4,22 @@ import contextlib
 import logging
 import os
 import re
+import secrets
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from stream_nb.errors import SettingsError, SnapshotError
 from stream_nb.snapshots import format as snapshot_format
+from stream_nb.snapshots.durable import replacing
 from stream_nb.snapshots.format import DamagedError
 from stream_nb.snapshots.local import Folder
 from stream_nb.snapshots.store import Store, explained
 from stream_nb.snapshots.versions import Version, expired
 
 log = logging.getLogger(__name__)
+
+_ID_BYTES = 8
 
 
 class Snapshot(NamedTuple):
@@ -95,6 +99,17 @@ class Writer:
 
     def __init__(self, directory: ModelDirectory) -> None:
         self.directory, self._number = directory, directory.next_number()
+
+    def new_model_id(self) -> str:
+        """The id for a model that has none in a snapshot. After a crash it is the same again."""
+        folder = self.directory.path
+        if self.directory.store.remote:  # the folder is named for a random token in the bucket
+            return folder.name[: 2 * _ID_BYTES]
+        with explained(f"write to the directory {folder}"):
+            if not (path := folder / "identity").exists():
+                with replacing(path) as file:
+                    file.write(secrets.token_hex(_ID_BYTES).encode())
+            return path.read_text()
 
     def publish(self, state: dict[str, Any]) -> Version:
         """Store a state as the newest version, and remove the versions that have expired."""

@@ -5,6 +5,9 @@ import shutil
 
 import pytest
 
+from stream_nb.pipeline.learning import open_model
+from stream_nb.settings import Span
+from stream_nb.snapshots.directory import ModelDirectory
 from tests.cli import run
 from tests.promises.scene import Scene, lines, read_lines
 
@@ -125,3 +128,20 @@ def test_a_feature_of_one_part_cannot_have_a_role_in_another(scene, other, role,
     parts = [scene.model, other.model][::order]
     assert f"is the {role} in one and numeric" in scene.run("merge", *parts, status=2).stderr
     assert scene.records == 1
+
+
+def model_id(place):
+    return ModelDirectory(place).load().state["progress"]["model_id"]
+
+
+def test_a_model_keeps_its_id_from_before_its_first_snapshot(tmp_path):
+    scene, other = Scene(tmp_path / "one"), Scene(tmp_path / "other")
+    with open_model(ModelDirectory(scene.model), {"label": "y"}, (), Span.parse("1h", "")) as new:
+        first = new.progress.model_id
+    scene.learn(scene.file(lines(20)), "--snapshot-every", 10)
+    other.learn(other.file(lines(20, first=20)))
+    scene.run("rollback", "--to", 1)
+    scene.run("merge", scene.model, other.model)
+    run("merge", scene.model, other.model, "--model", tmp_path / "both")
+    assert model_id(scene.model) == first
+    assert len({first, model_id(other.model), model_id(tmp_path / "both")}) == 3
