@@ -5,17 +5,21 @@ import sys
 from collections.abc import Mapping
 from datetime import timedelta
 from itertools import pairwise
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 
 from stream_nb.errors import SettingsError
 
-Kind = Literal["numeric", "categorical", "binned", "text", "bernoulli", "complement", "ignored"]
+Kind = Literal[
+    "numeric", "categorical", "binned", "text", "bernoulli", "complement", "calendar", "ignored"
+]
 TEXT_KINDS = ("text", "bernoulli", "complement")
 
 Finite = Annotated[float, msgspec.Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
 Amount = Annotated[float, msgspec.Meta(ge=0, le=1e150)]
+_Characters = Annotated[int, msgspec.Meta(ge=1, le=8)]
+_Words = Annotated[int, msgspec.Meta(ge=1, le=4)]
 
 _SECONDS = {"ms": 1e-3, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _BYTES = {"": 1, "b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
@@ -46,6 +50,9 @@ class Field(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
     kind: Kind
     edges: tuple[Finite, ...] = ()
     alpha: Amount | None = None
+    chars: tuple[_Characters, _Characters] | None = None  # the shortest and the longest n-grams
+    words: tuple[_Words, _Words] | None = None
+    count_missing: bool = False
 
     def __post_init__(self) -> None:
         if self.edges and self.kind != "binned":
@@ -54,6 +61,26 @@ class Field(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
             raise ValueError("edges must increase")
         if self.alpha is not None and self.kind in ("numeric", "ignored"):
             raise ValueError(f"alpha does not apply to a field that is {self.kind}")
+        for name, sizes in (("chars", self.chars), ("words", self.words)):
+            if sizes and self.kind not in TEXT_KINDS:
+                raise ValueError(f"only a text field has {name}")
+            if sizes and sizes[0] > sizes[1]:
+                raise ValueError(f"{name} gives the shortest run first, as in {sorted(sizes)}")
+        if self.count_missing and self.kind != "categorical":
+            raise ValueError("only a categorical field has count_missing")
+
+    @property
+    def fixed(self) -> "Field":
+        """What shapes the field's statistics, and so cannot change: all but its smoothing."""
+        return msgspec.structs.replace(self, alpha=None)
+
+    def __str__(self) -> str:
+        """What is `fixed`, for an error message."""
+        details = [f"edges {', '.join(f'{edge:g}' for edge in self.edges)}"] * bool(self.edges)
+        details += [f"chars = {list(self.chars)}"] if self.chars else []
+        details += [f"words = {list(self.words)}"] if self.words else []
+        details += ["count_missing"] * self.count_missing
+        return f"{self.kind} with {' and '.join(details)}" if details else self.kind
 
 
 class Settings(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -104,7 +131,7 @@ class Settings(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_f
 
     @property
     def roles(self) -> dict[str, str]:
-        """The names of the fields that are never features, by what they are instead."""
+        """The names of the fields that have a role, by that role."""
         roles = {"label": self.label, "id": self.id, "time": self.time, "weight": self.weight}
         return {role: name.strip() for role, name in roles.items() if name is not None}
 
@@ -147,7 +174,7 @@ class Settings(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_f
         if isinstance(self.priors, dict) and not all(self.priors.values()):
             raise SettingsError("A prior is 0. Give every class a prior above 0.")
         for role, name in self.roles.items():
-            if name in self.fields and self.fields[name].kind != "ignored":
+            if name in self.fields and not may_have_role(self.fields[name], role):
                 raise SettingsError(f"{name!r} is the {role} field, so it cannot be a feature too.")
             if role != "label" and name == self.roles.get("label"):
                 raise SettingsError(f"{name!r} is the label, so it cannot be the {role} field too.")
@@ -156,18 +183,27 @@ class Settings(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_f
                 raise SettingsError(f"Complement text needs smoothing. Give {name!r} an alpha.")
 
 
+def may_have_role(field: Field, role: str) -> bool:
+    """The label, id, time and weight are no features, except that the time may be a calendar."""
+    return field.kind == "ignored" or (field.kind, role) == ("calendar", "time")
+
+
 def _field(name: str, spec: object) -> dict[str, Any]:
     table: dict[str, Any] = dict(spec) if isinstance(spec, dict) else {"kind": spec}
     if table.get("kind") == "text" and "variant" in table:
         table["kind"] = table.pop("variant")
     if table.get("kind") == "multinomial":
         table["kind"] = "text"
+    if table.get("words") == [1, 1] and not table.get("chars"):  # as any text is counted
+        del table["words"]
     try:
         msgspec.convert(table, Field)
     except msgspec.ValidationError as error:
+        cure = f"The kinds are {', '.join(get_args(Kind)[:-1])} and ignored"
+        if table.get("kind") in TEXT_KINDS and table.keys() & {"chars", "words"}:
+            cure = "Give a range, such as chars = [2, 4] (at most 8) or words = [1, 2] (at most 4)"
         raise SettingsError(
-            f"Field {name!r} is declared wrongly: {str(error).replace('$.', '')}. The kinds are "
-            "numeric, categorical, binned, text, bernoulli, complement and ignored."
+            f"Field {name!r} is declared wrongly: {str(error).replace('$.', '')}. {cure}."
         ) from None
     return table
 

@@ -30,7 +30,9 @@ ResetFields = Annotated[
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 _EVERY = "10s"  # between two snapshots
-_KINDS = ("numeric", "categorical", "binned", "text", "bernoulli", "complement", "ignore")
+_KINDS = (
+    "numeric", "categorical", "binned", "text", "bernoulli", "complement", "calendar", "ignore"
+)  # fmt: skip
 
 
 def _text(metavar: str, help_text: str) -> Any:
@@ -57,6 +59,7 @@ class Shape(Group, configurable=False):
     text: Annotated[list[str] | None, _text("FIELDS", "Multinomial text.")] = None
     bernoulli: Annotated[list[str] | None, _text("FIELDS", "Text, by presence of tokens.")] = None
     complement: Annotated[list[str] | None, _text("FIELDS", "Text, for uneven classes.")] = None
+    calendar: Annotated[list[str] | None, _text("FIELDS", "Times, by hour, weekday, month.")] = None
     ignore: Annotated[list[str] | None, _text("FIELDS", "Fields that are not features.")] = None
     time: Annotated[str | None, _text("FIELD", "Each record's time: ISO 8601 or epoch.")] = None
     weight: Annotated[str | None, _text("FIELD", "Each record's weight.")] = None
@@ -93,7 +96,7 @@ class Shape(Group, configurable=False):
         if self.label_map:
             given["label_map"] = settings.get("label_map", {}) | _renamings(self.label_map)
         stored = settings.get("fields", {})
-        # A flag that repeats the config's kind leaves its edges and alpha alone.
+        # A flag that repeats the config's kind leaves its other settings alone.
         fields = {n: k for n, k in fields.items() if _kind_of(stored.get(n)) != k}
         return settings | given | {"fields": stored | fields}
 

@@ -77,7 +77,7 @@ class Columns:
         )
 
     def weights(self, name: str) -> Array:
-        weights = self.numbers([name])[:, 0]
+        weights = self._plain_numbers(name)
         self.by_row |= weights < 0
         return np.nan_to_num(weights, nan=1.0)
 
@@ -88,7 +88,7 @@ class Columns:
         if column is not None and column.dtype in (pl.Datetime, pl.Date):
             seconds: Array = column.dt.epoch("us").cast(pl.Float64).to_numpy() / 1e6
         else:
-            seconds = values.epoch_seconds(self.numbers([name])[:, 0])
+            seconds = values.epoch_seconds(self._plain_numbers(name))
         self.by_row |= values.is_future(seconds, half_life)
         return seconds
 
@@ -117,9 +117,16 @@ class Columns:
             return None
         return column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum) else column
 
+    def _plain_numbers(self, name: str) -> Array:
+        """A column in which a duration is not a number."""
+        self.by_row |= self._types.get(name) == pl.Duration
+        return self.numbers([name])[:, 0]
+
     def _floats(self, column: pl.Series | None) -> pl.Series:
         if column is not None and column.dtype == pl.Float64:
             return column
+        if column is not None and column.dtype == pl.Duration:
+            return pl.Series(column.dt.total_microseconds().cast(pl.Float64).to_numpy() / 1e6)
         if column is None or column.dtype.is_temporal():
             self.by_row |= False if column is None else column.is_not_null().to_numpy()
             return pl.Series(np.full(self._size, np.nan))

@@ -2,12 +2,13 @@
 
 import math
 import numbers
+import operator
 import re
 import reprlib
 import time
 import unicodedata
 from collections.abc import Mapping
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from enum import Enum
 from typing import Any
@@ -35,6 +36,19 @@ _PRINTED_NUMBER = re.compile(
 )
 _WITH_MARKS = re.compile(r"[+-]?\d[\d.,]*\d").fullmatch
 _FULL_WIDTH = str.maketrans("０１２３４５６７８９．＋－", "0123456789.+-")
+_DAY = 86_400
+# ISO 8601. Years and months have no fixed length, so they can only be 0.
+_ISO_DURATION = re.compile(
+    r"([+-]?)P(?=.)(?:0Y)?(?:0M)?(?:#W)?(?:#D)?(?:T(?=.)(?:#H)?(?:#M)?(?:#S)?)?".replace(
+        "#", r"(-?[0-9]{1,20}(?:[.,][0-9]+)?)"
+    )
+)
+# As Python, pandas and SQL print one. The days have their own sign: -1 days +23:59:00.
+_CLOCK_DURATION = re.compile(
+    r"(?=.)(?:([+-]?\d{1,9}) days?(?:,? |$))?"
+    r"(?:([+-]?)(\d{1,9}):([0-5]\d):([0-5]\d(?:[.,]\d+)?))?",
+    re.ASCII,
+)
 _EPOCH_UNITS = ((1e17, 1e9), (1e14, 1e6), (1e11, 1e3))  # from this size on: ns, µs, ms
 
 
@@ -103,15 +117,26 @@ def key(text: str, case_sensitive: bool) -> str:
 
 
 def to_number(value: Any) -> float:
-    """NaN if the value is missing."""
-    number = value if type(value) is float else as_float(value)
+    """The value of a numeric or binned field: NaN if it is missing, and seconds if a duration."""
+    try:
+        number = value if type(value) is float else as_float(value)
+    except RecordError:
+        if (seconds := _duration_seconds(value)) is None:
+            raise
+        return seconds
     if abs(number) > MAX_NUMBER:
         raise RecordError(f"{number:g} is beyond ±{MAX_NUMBER:g}")
     return number
 
 
+def is_duration(value: Any) -> bool:
+    """Whether it is a length of time: a timedelta, or text such as PT3M25S or 00:03:25."""
+    seconds = _duration_seconds(value)
+    return seconds is not None and not math.isnan(seconds)
+
+
 def to_weight(value: Any) -> float:
-    weight = to_number(value)
+    weight = to_number(as_float(value))
     if weight < 0:
         raise RecordError(f"the weight {weight:g} is negative")
     return 1.0 if math.isnan(weight) else weight
@@ -137,7 +162,7 @@ def is_future(seconds: Any, half_life: float = 0.0) -> Any:
 def to_seconds(value: Any) -> float:
     """Seconds since 1970, from an epoch number or an ISO 8601 time. NaN if it is missing."""
     try:
-        return float(epoch_seconds(to_number(value)))
+        return float(epoch_seconds(to_number(as_float(value))))
     except RecordError:
         pass
     try:
@@ -180,7 +205,9 @@ def as_float(value: Any) -> float:
         return float(value)
     if isinstance(value, np.ndarray) and not value.ndim:
         value = value.tolist()
-    if isinstance(value, _NUMBER_TYPES) and not isinstance(value, np.timedelta64):
+    if isinstance(value, np.timedelta64):  # numpy counts it among the integers
+        raise RecordError(f"{shown(value)} is not a number")
+    if isinstance(value, _NUMBER_TYPES):
         try:
             return float(value)
         except OverflowError:
@@ -192,6 +219,30 @@ def as_float(value: Any) -> float:
         cure = " (in a table, --decimal names the decimal mark)" if _WITH_MARKS(text) else ""
         raise RecordError(f"{shown(value)} is not a number{cure}")
     return float(text)
+
+
+def _duration_seconds(value: Any) -> float | None:
+    """None if it is no duration. A timedelta keeps whole microseconds, as polars' rows do."""
+    if hasattr(value, "as_py"):  # a scalar of Arrow
+        value = value.as_py()
+    if isinstance(value, timedelta):
+        return math.trunc(value / timedelta(microseconds=1)) / 1e6
+    if isinstance(value, np.timedelta64) and np.datetime_data(value.dtype)[0] not in ("Y", "M"):
+        return float(np.trunc(value / np.timedelta64(1, "us"))) / 1e6
+    text = value.strip() if isinstance(value, str) else ""
+    if match := _ISO_DURATION.fullmatch(text):
+        sign, *parts = match.groups("0")
+        return float(_sum_of_parts(sign, parts, (7 * _DAY, _DAY, 3600, 60, 1)))
+    if match := _CLOCK_DURATION.fullmatch(text):
+        days, sign, *parts = match.groups("0")
+        return float(int(days) * _DAY + _sum_of_parts(sign, parts, (3600, 60, 1)))
+    return None
+
+
+def _sum_of_parts(sign: str, parts: list[str], units: tuple[int, ...]) -> Decimal:
+    amounts = (Decimal(part.replace(",", ".")) for part in parts)
+    total = sum(map(operator.mul, amounts, units), Decimal())
+    return -total if sign == "-" else total
 
 
 def _iso(value: Any) -> str:

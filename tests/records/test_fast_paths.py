@@ -104,3 +104,13 @@ def test_a_frame_of_structs_is_typed_as_its_records_are(fields, clash):
     inner = [{"n": 1, "p": {"t": ["A", None]}}, None, {"n": None, "p": {"t": None}}]
     frame = pl.DataFrame([{"o": value, "y": 1} | clash for value in inner * 9])
     check_columns_equal_records(Frame(frame), fields)
+
+
+@pytest.mark.parametrize("unit", ["ms", "us", "ns"])
+@pytest.mark.parametrize("role", [None, "weight"])
+def test_a_column_of_durations_is_typed_as_its_records_are(unit, role):
+    durations = pl.Series([1999, -1999, None, 205_123_456_789] * 9).cast(pl.Duration(unit))
+    texts = ["00:03:25", "PT1S", "7", "soon"] * 9
+    frame = Frame(pl.DataFrame({"d": durations, "t": texts, "y": 1}))
+    fields = {"t": "binned"} | ({} if role else {"d": "numeric"})
+    check_columns_equal_records(frame, fields, **({role: "d"} if role else {}))

@@ -1,7 +1,11 @@
 """The rules for one value, and for numbers with marks."""
 
 import math
+from datetime import timedelta
 
+import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -80,3 +84,42 @@ def test_after_a_sample_of_whole_numbers_a_comma_counts_only_where_it_is_clear()
 def test_two_currencies_are_not_one_scale():
     with pytest.raises(RecordError):
         numbers("$5", "€5")
+
+
+DURATIONS = [
+    (timedelta(minutes=3, seconds=25.5), 205.5),
+    (np.timedelta64(205, "s"), 205),
+    (np.timedelta64(205_000_000_000, "ns"), 205),
+    (pd.Timedelta("-1.5s"), -1.5),
+    (pa.scalar(205_000, pa.duration("ms")), 205),
+    ("PT3M25S", 205),
+    ("P0Y0M1DT0H0M0,5S", 86_400.5),
+    ("-P2W", -1_209_600),
+    (" 00:03:25", 205),
+    ("-100:00:00.1", -360_000.1),
+    ("0 days 00:03:25", 205),
+    ("1 day, 0:00:01", 86_401),
+    ("-1 days +23:59:00", -60),
+    ("3 days", 259_200),
+]
+
+
+@pytest.mark.parametrize(("value", "seconds"), DURATIONS)
+def test_a_duration_is_its_seconds_but_no_time_or_weight(value, seconds):
+    assert values.is_duration(value)
+    assert values.to_number(value) == seconds
+    for convert in (values.to_seconds, values.to_weight):
+        with pytest.raises(RecordError):
+            convert(value)
+
+
+@pytest.mark.parametrize(
+    "value", ["", "P", "PT", "P1M", "3:25", "00:61:00", "12", 12, None, np.timedelta64(1, "M")]
+)
+def test_what_has_no_certain_length_is_no_duration(value):
+    assert not values.is_duration(value)
+
+
+@pytest.mark.parametrize("missing", [np.timedelta64("NaT", "s"), pd.NaT])
+def test_a_missing_duration_is_a_missing_number(missing):
+    assert math.isnan(values.to_number(missing))
