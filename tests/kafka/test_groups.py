@@ -115,8 +115,11 @@ def test_a_group_takes_up_a_new_partition_and_a_stop_repeats_nothing(new_topic, 
     fill(source, 0, 2)
     with Running(tmp_path / "log", *command, "--output", tmp_path / "out.jsonl") as predictor:
         predictor.wait_for_log("gives this process")
+        fill(source, 2, 4)
+        # A rebalance before their commit would write these lines again.
+        predictor.wait_until(lambda: source.committed(source.name) == 4, "the commit")
         source.grow(2)
-        fill(source, 2, 6)
+        fill(source, 4, 6, partition=1)
         predictor.wait_until(
             lambda: (tmp_path / "out.jsonl").read_text().count("\n") == 4, "answers"
         )

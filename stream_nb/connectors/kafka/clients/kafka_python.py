@@ -94,7 +94,7 @@ class KafkaPythonClient:
     The first cannot tell a topic's id, and its questions would queue behind a waiting fetch.
     """
 
-    batch_size = 5_000
+    batch_size = 10_000
 
     def __init__(self, address: Address, properties: Mapping[str, str]) -> None:
         self._topics, self._factory = address.topics, ClientFactory(address, properties)
