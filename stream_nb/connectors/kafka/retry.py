@@ -106,7 +106,8 @@ class Retry:
             close_client()
 
         future = _in_background(close_when_unused)
-        while not wait([future], _CLOSE_TIMEOUT).done:
+        known_down = self.failing or bool(self._abandoned and self._probe)
+        while not wait([future], _TICK if known_down else _CLOSE_TIMEOUT).done:
             if self._stop.is_set():
                 return
         future.result()
