@@ -6,8 +6,9 @@ from stream_nb.errors import RecordError, SettingsError, SnapshotError, StreamNB
 
 if TYPE_CHECKING:
     from stream_nb.classifier.naive_bayes import NaiveBayes
+    from stream_nb.classifier.replay import replay
 
-__all__ = ["NaiveBayes", "RecordError", "SettingsError", "SnapshotError", "StreamNBError"]
+__all__ = ["NaiveBayes", "RecordError", "SettingsError", "SnapshotError", "StreamNBError", "replay"]
 
 
 def __getattr__(name: str) -> Any:
@@ -16,4 +17,8 @@ def __getattr__(name: str) -> Any:
         from stream_nb.classifier.naive_bayes import NaiveBayes
 
         return NaiveBayes
+    if name == "replay":
+        from stream_nb.classifier.replay import replay
+
+        return replay
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

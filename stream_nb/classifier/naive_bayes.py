@@ -7,8 +7,15 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
+from stream_nb.classifier.cures import python_cures, reword_logs
 from stream_nb.classifier.locks import fork_safe_lock
-from stream_nb.classifier.tables import learn_table, score_table
+from stream_nb.classifier.tables import (
+    FieldWarnings,
+    learn_table,
+    log_posteriors,
+    score_table,
+    sorted_classes,
+)
 from stream_nb.errors import RecordError, SettingsError, SnapshotError
 from stream_nb.learner.explanation import explain
 from stream_nb.learner.learner import Learner, advised
@@ -24,6 +31,10 @@ from stream_nb.settings import Settings
 from stream_nb.snapshots.directory import ModelDirectory
 
 log = logging.getLogger(__name__)
+reword_logs()
+
+# The settings that can change after learning.
+TUNABLE = ("alpha", "prior_alpha", "priors", "costs", "min_confidence", "memory")
 
 _CACHED_LABELS = 1024
 _ONE = 1.0  # the default weight, which needs no check
@@ -42,6 +53,7 @@ class NaiveBayes:
     'spam'
     """
 
+    @python_cures
     def __init__(self, fields: Mapping[str, Any] | None = None, **settings: Any) -> None:
         schema = Schema(Settings.parse({"fields": fields or {}, **settings}))
         self._start(Checkpoint(Learner(schema)), {})
@@ -59,14 +71,15 @@ class NaiveBayes:
 
     @property
     def classes(self) -> list[Any]:
-        """The labels, in the order in which they were first learned.
+        """The labels, sorted as scikit-learn sorts them. Columns of probabilities follow them.
 
         >>> model = NaiveBayes()
         >>> model.learn_many([{}, {}, {}], ["spam", "ham", "Spam"])
         >>> model.classes
-        ['spam', 'ham']
+        ['ham', 'spam']
         """
-        return list(self._learner.classes.labels)
+        classes = self._learner.classes
+        return [classes.labels[c] for c in sorted_classes(classes)]
 
     @property
     def records(self) -> int:
@@ -135,6 +148,7 @@ class NaiveBayes:
             choice = self._buffer.scores.choices[0]
             return None if choice == NONE else self._labels[choice]
 
+    @python_cures
     def explain_one(self, x: Record, against: Any = None) -> dict[str, Any]:
         """Each field's and token's share of the log-odds of the prediction over another class.
 
@@ -153,6 +167,7 @@ class NaiveBayes:
                 raise SettingsError(f"{against!r} is not a class. They are: {self._labels}.")
             return explain(learner, learner.schema.read(x), self._labels, other)
 
+    @python_cures
     def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
         """Learn the rows of a table in order. If one is refused, none is learned.
 
@@ -176,15 +191,16 @@ class NaiveBayes:
             finally:  # also after Ctrl-C: the loops trust the buffer's arrays to be wide enough
                 if learner.schema is not schema or len(learner.classes) != classes:
                     self._renew_buffer()
+            self._warnings.of_absent(learner.schema, X)
 
     def predict_proba_many(self, X: Any) -> Any:
-        """A table of the kind given, with a column for each label.
+        """A table of the kind given, with a column for each of `classes`, in that order.
 
         >>> import polars as pl
         >>> model, X = NaiveBayes(alpha=0), pl.DataFrame({"country": ["DE", "XX"]})
         >>> model.learn_many(X, ["ok", "fraud"])
         >>> model.predict_proba_many(X).to_dicts()
-        [{'ok': 1.0, 'fraud': 0.0}, {'ok': 0.0, 'fraud': 1.0}]
+        [{'fraud': 0.0, 'ok': 1.0}, {'fraud': 1.0, 'ok': 0.0}]
         """
         probabilities, _, labels = self._score_many(X := frames.checked(X))
         return frames.probabilities_like(X, probabilities, labels)
@@ -201,6 +217,7 @@ class NaiveBayes:
         _, choices, labels = self._score_many(X := frames.checked(X))
         return frames.predictions_like(X, choices, labels)
 
+    @python_cures
     def merge(self, other: "NaiveBayes") -> "NaiveBayes":
         """A new model that has seen the records of both. Neither of them changes.
 
@@ -208,7 +225,7 @@ class NaiveBayes:
         >>> north.learn_one({"country": "DE"}, "ok")
         >>> south.learn_one({"country": "XX"}, "fraud")
         >>> north.merge(south).classes
-        ['ok', 'fraud']
+        ['fraud', 'ok']
         """
         if not isinstance(other, NaiveBayes):
             raise TypeError(f"Only another NaiveBayes can be merged, not {type(other).__name__}.")
@@ -219,6 +236,7 @@ class NaiveBayes:
             stored[address] = max(number, stored.get(address, 0))
         return self._of(merged, stored)
 
+    @python_cures
     def configure(self, reset: tuple[str, ...] = (), **settings: Any) -> None:
         """Change smoothing or decision settings. The fields in `reset` start afresh.
 
@@ -245,6 +263,7 @@ class NaiveBayes:
         with self._lock:
             return summarise(self._flushed(), top)
 
+    @python_cures
     def save(self, directory: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Add this model to a model directory, such as the commands use, as its newest snapshot.
 
@@ -262,6 +281,7 @@ class NaiveBayes:
             self._stored[place.store.address] = writer.publish(self._checkpoint().state()).number
 
     @classmethod
+    @python_cures
     def load(cls, directory: str | os.PathLike[str]) -> "NaiveBayes":
         """The newest whole snapshot of a model directory, which is a folder or `s3://...`.
 
@@ -296,6 +316,7 @@ class NaiveBayes:
         self._stored = dict(stored)  # by directory, the last snapshot that this model builds on
         self._labels = self._learner.classes.labels
         self._lock = fork_safe_lock()
+        self._warnings = FieldWarnings(self._learner.schema)
         self._renew_buffer()
 
     def _renew_buffer(self) -> None:
@@ -303,6 +324,7 @@ class NaiveBayes:
         self._buffer = RowBuffer(learner.schema, len(learner.classes), learner.run)
         # The class of each label as it is given. By type, since True and 1 would share a key.
         self._class_cache = defaultdict[type, dict[Any, int]](dict)
+        self._warnings.of_set_aside(learner.schema)
 
     def _flushed(self) -> Learner:
         self._buffer.flush()
@@ -311,6 +333,7 @@ class NaiveBayes:
     def _checkpoint(self) -> Checkpoint:
         return Checkpoint(self._flushed(), self._progress)
 
+    @python_cures
     def _learn(self, x: Record, y: Any, w: float) -> None:
         learner = self._learner
         try:
@@ -330,6 +353,7 @@ class NaiveBayes:
                 cache[y] = c
             self._buffer.add(record, c, NONE, record.weight)
 
+    @python_cures
     def _score(self, x: Record) -> None:
         try:
             record = self._learner.schema.read(x)
@@ -337,9 +361,18 @@ class NaiveBayes:
             raise advised(error, self._learner.schema) from None
         self._buffer.add(record, NONE, 0, 1.0)
 
+    @python_cures
     def _score_many(self, X: Any) -> tuple[Array, Array, list[Any]]:
+        """The probabilities and the choices, both by the `classes` that come with them."""
         with self._lock:
-            return *score_table(self._flushed(), X), self.classes
+            probabilities, choices = score_table(self._flushed(), X)
+            self._warnings.of_absent(self._learner.schema, X)
+            return probabilities, choices, self.classes
+
+    @python_cures
+    def _log_proba_many(self, X: Any) -> Array:
+        with self._lock:
+            return log_posteriors(self._flushed(), X)
 
 
 def _check_nothing_newer(directory: ModelDirectory, base: int | None) -> None:

@@ -1,5 +1,6 @@
 """Learning and scoring whole tables for Python callers. Each is what `frames.checked` returns."""
 
+import logging
 from collections.abc import Iterator
 from itertools import compress
 from typing import Any
@@ -7,18 +8,74 @@ from typing import Any
 import numpy as np
 
 from stream_nb.errors import RecordError
+from stream_nb.learner.classes import Classes
 from stream_nb.learner.learner import Learner, advised
-from stream_nb.native.arrays import Array
+from stream_nb.model.rows import Scores
+from stream_nb.native.arrays import NONE, Array
 from stream_nb.records import frames
-from stream_nb.records.batch import Distinct, TypedRows
+from stream_nb.records.batch import Distinct, TypedRows, blank_rows
 from stream_nb.records.encoder import Encoder
 from stream_nb.records.inference import SAMPLE
+from stream_nb.records.names import lies_in
 from stream_nb.records.schema import Schema
 from stream_nb.records.values import shown
+
+log = logging.getLogger(__name__)
+
+_NAMED = 20  # fields in one warning
+
+
+class FieldWarnings:
+    """Says, once for each, which fields were set aside and which declared ones a table lacks."""
+
+    def __init__(self, schema: Schema) -> None:
+        self._set_aside, self._absent = set(set_aside(schema)), set[str]()
+
+    def of_set_aside(self, schema: Schema) -> None:
+        new = {name: why for name, why in set_aside(schema).items() if name not in self._set_aside}
+        if new:
+            self._set_aside.update(new)
+            log.warning("%s", describe_set_aside(new))
+
+    def of_absent(self, schema: Schema, X: Any) -> None:
+        if not (schema.settings.fields and len(X)):
+            return
+        columns = [name.strip() for name in frames.column_names(X)]
+        unmatched = schema.settings.fields.keys() - columns - self._absent
+        for name in sorted(unmatched) if columns else ():
+            nested = any(lies_in(name, column) or lies_in(column, name) for column in columns)
+            if not nested and schema.fields[name].kind != "ignored":
+                self._absent.add(name)
+                log.warning(
+                    "The field %r is declared, but the table has no such column. It has %s.",
+                    *(name, shown(columns)),
+                )
+
+
+def set_aside(schema: Schema) -> dict[str, str]:
+    """The fields that were inferred to be no features, each with the reason."""
+    return {
+        name: why for name, why in schema.reasons.items() if schema.fields[name].kind == "ignored"
+    }
+
+
+def describe_set_aside(reasons: dict[str, str]) -> str:
+    named = ", ".join(f"{name!r} ({why})" for name, why in list(reasons.items())[:_NAMED])
+    more = f" and {len(reasons) - _NAMED:,} more" if len(reasons) > _NAMED else ""
+    return f"Set aside: {named}{more}. To use such a field, declare its kind with `fields=`."
+
+
+def sorted_classes(classes: Classes) -> list[int]:
+    """Their numbers in the order of their labels, or of their names if the labels have none."""
+    try:
+        return sorted(range(len(classes)), key=classes.labels.__getitem__)
+    except TypeError:
+        return sorted(range(len(classes)), key=classes.names.__getitem__)
 
 
 def learn_table(learner: Learner, X: Any, targets: Distinct, weights: Array | None) -> None:
     """Every row is checked before the first is learned."""
+    _check_width(learner, X)
     schema = learner.schema if learner.schema.settled else _settled(learner.schema, X, weights)
     encoder = Encoder(frames.to_table(X), schema, True, targets, weights)
     batches = encoder.views if encoder.is_typed else list(_accepted(encoder)).__iter__
@@ -30,17 +87,45 @@ def learn_table(learner: Learner, X: Any, targets: Distinct, weights: Array | No
 
 
 def score_table(learner: Learner, X: Any) -> tuple[Array, Array]:
-    """The probabilities by row and class, and each row's choice."""
-    encoder = Encoder(frames.to_table(X), learner.schema, False)
-    if len(X) and not encoder.is_typed:
-        _check_columns(frames.column_names(X), learner.schema)
+    """The probabilities by row and class, and each row's choice. The classes are sorted."""
+    order = np.array(sorted_classes(learner.classes), np.intp)
+    places = np.append(order.argsort(), NONE).astype(np.int32)
     probabilities, choices = np.empty((len(X), len(learner.classes))), np.empty(len(X), np.int32)
-    for batch in encoder.views() if encoder.is_typed else _accepted(encoder):
+    for batch in _to_score(learner, X):
         for predictions in learner.score_and_learn(batch):
             start = batch.start + predictions.start
             here = slice(start, start + len(predictions.choices))
-            probabilities[here], choices[here] = predictions.probabilities, predictions.choices
+            # Any mode but the default writes straight to `out`.
+            predictions.probabilities.take(order, axis=1, out=probabilities[here], mode="wrap")
+            places.take(predictions.choices, out=choices[here], mode="wrap")
     return probabilities, choices
+
+
+def log_posteriors(learner: Learner, X: Any) -> Array:
+    """By row and sorted class. They never leave the logarithms, so none underflows."""
+    classes, blank = len(learner.classes), blank_rows(1, learner.schema)
+    prior, likelihoods = Scores.empty(1, classes), np.empty((len(X), classes))
+    blank.steps["slot"] = 0
+    learner.model.prior.run(blank.steps, prior)
+    for batch in _to_score(learner, X):
+        scores = Scores.empty(batch.stop - batch.start, classes)
+        batch.rows.steps["slot"] = np.arange(len(scores.choices))
+        learner.run(batch.rows, scores)
+        likelihoods[batch.start : batch.stop] = scores.likelihoods
+    with np.errstate(divide="ignore"):
+        log_prior = np.log(prior.probabilities)
+    joint = log_prior + likelihoods
+    joint[np.isneginf(joint).all(axis=1)] = log_prior  # every class is impossible: the prior stands
+    normalised: Array = joint - np.logaddexp.reduce(joint, axis=1, keepdims=True)
+    return normalised[:, sorted_classes(learner.classes)]
+
+
+def _to_score(learner: Learner, X: Any) -> Iterator[TypedRows]:
+    encoder = Encoder(frames.to_table(X), learner.schema, False)
+    if len(X) and not encoder.is_typed:
+        _check_columns(frames.column_names(X), learner.schema)
+        _check_width(learner, X)
+    return encoder.views() if encoder.is_typed else _accepted(encoder)
 
 
 def _settled(schema: Schema, X: Any, weights: Array | None) -> Schema:
@@ -69,6 +154,23 @@ def _check_columns(names: list[str], schema: Schema) -> None:
         raise RecordError(
             f"The model knows none of the columns {shown(names)}. It has {shown(features)}. "
             "Name the columns as they were when it learned; a matrix's are named 0, 1, 2."
+        )
+
+
+def _check_width(learner: Learner, X: Any) -> None:
+    """Columns without names are known by position, so one more or less may have moved the rest."""
+    if not (len(X) and frames.is_matrix(X)):
+        return
+    schema, width = learner.schema, X.shape[1]
+    roles = [name for role, name in schema.settings.roles.items() if role != "label"]
+    outermost = (name.partition(".")[0] for name in (*schema.fields, *roles))
+    expected = max((int(name) + 1 for name in outermost if name.isdecimal()), default=0)
+    if learner.records and not expected:
+        _check_columns(frames.column_names(X), schema)
+    elif width < expected or (learner.records and width > expected):
+        raise RecordError(
+            f"The matrix has {width:,} columns, but the model has {expected:,}, counted from 0. "
+            "Give the same columns in the same order each time, with NaN for a missing value."
         )
 
 

@@ -17,8 +17,7 @@ from stream_nb.connectors.output import STDOUT, Output
 from stream_nb.errors import SettingsError
 from stream_nb.evaluation.mutual_information import informative_fields
 from stream_nb.evaluation.report import Table, remarks, report_page, tables
-from stream_nb.pipeline.replay import Replayed, check_limits
-from stream_nb.records import values
+from stream_nb.pipeline.replay import Replayed, check_limits, check_positive
 
 log = logging.getLogger(__name__)
 
@@ -52,12 +51,11 @@ class Results:
     def publish(self, replayed: Replayed) -> None:
         """Write every output, then check the limits."""
         judging, (result, learner) = self.judging, replayed
-        if judging.positive is not None and "positive" not in result:
-            self._print(result)
-            raise SettingsError(
-                f"No record has the label {judging.positive!r} that --positive names. "
-                f"The classes are {values.shown(learner.classes.names)}."
-            )
+        try:
+            check_positive(replayed, judging.positive)
+        except SettingsError:
+            self._print(result)  # the other figures still hold
+            raise
         if judging.report:
             page = report_page(result, informative_fields(learner), self.command)
             _write(judging.report, page, "the report")

@@ -1,21 +1,27 @@
 """The model as a river classifier."""
 
+import math
 from collections.abc import Mapping
-from typing import Any
+from numbers import Real
+from typing import Any, Literal
 
 from river import base
 
-from stream_nb.classifier.naive_bayes import NaiveBayes
+from stream_nb.classifier.naive_bayes import TUNABLE, NaiveBayes
+from stream_nb.errors import SettingsError
+from stream_nb.integrations import counts
+from stream_nb.records import frames
+from stream_nb.settings import TEXT_KINDS, Settings
 
-_BAG = "tokens"
+_EVIDENCE = 100  # records, which settle whether they are token counts
 
 
-class NaiveBayesClassifier(base.Classifier):
+class NaiveBayesClassifier(base.MiniBatchClassifier):
     """Naive Bayes over mixed fields, for river's pipelines and evaluators.
 
     `fields` and `settings` are those of `stream_nb.NaiveBayes`, which `model` holds. With `bag` set
     to `text`, `bernoulli` or `complement`, a whole record is one text's token counts, such as
-    river's `BagOfWords` gives.
+    river's `BagOfWords` gives. With `bag=False` it never is. By default the first records tell.
 
     >>> from river import datasets, evaluate, metrics
     >>> model = NaiveBayesClassifier()
@@ -25,14 +31,26 @@ class NaiveBayesClassifier(base.Classifier):
     """
 
     def __init__(
-        self, fields: Mapping[str, Any] | None = None, bag: str | None = None, **settings: Any
+        self,
+        fields: Mapping[str, Any] | None = None,
+        bag: str | Literal[False] | None = None,
+        **settings: Any,
     ) -> None:
+        if bag and bag not in TEXT_KINDS:
+            raise SettingsError(f"bag is {bag!r}. Give False, or one of {', '.join(TEXT_KINDS)}.")
         self.fields, self.bag, self.settings = fields, bag, settings
-        self.model = NaiveBayes({_BAG: bag} if bag else fields, **settings)
+        self._undecided = bag is None and not fields
+        self._first: list[tuple[dict[Any, Any], Any, float]] = []  # to learn again, while undecided
+        self._start(bag or None)
+        vars(self).update({name: settings.get(name, getattr(Settings(), name)) for name in TUNABLE})
 
     @property
     def _multiclass(self) -> bool:
         return True
+
+    @property
+    def _mutable_attributes(self) -> set[str]:
+        return set(TUNABLE)
 
     def learn_one(self, x: dict[Any, Any], y: Any, w: float = 1.0) -> None:
         """Learn a record with label `y` and weight `w`.
@@ -42,12 +60,18 @@ class NaiveBayesClassifier(base.Classifier):
         >>> classifier.model.records
         1
         """
+        if self._undecided:
+            self._consider([x])
         self.model.learn_one(self._record(x), y, w)
+        if self._undecided:
+            self._first.append((dict(x), y, w))
+            if len(self._first) == _EVIDENCE:
+                self._decide()
 
     def predict_proba_one(self, x: dict[Any, Any], **_: Any) -> dict[Any, float]:
         """The posterior of each class. It is empty before the first label.
 
-        >>> classifier = NaiveBayesClassifier(bag="text")
+        >>> classifier = NaiveBayesClassifier()
         >>> classifier.learn_one({"win": 2}, "spam")
         >>> classifier.learn_one({"noon": 2}, "ham")
         >>> round(classifier.predict_proba_one({"win": 1})["spam"], 2)
@@ -66,8 +90,97 @@ class NaiveBayesClassifier(base.Classifier):
         """
         return self.model.predict_one(self._record(x))
 
+    def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
+        """Learn the rows of a table in order.
+
+        >>> import pandas as pd
+        >>> classifier = NaiveBayesClassifier()
+        >>> classifier.learn_many(pd.DataFrame({"amount": [12.5, 950.0]}), ["ok", "fraud"])
+        >>> classifier.model.records
+        2
+        """
+        X = frames.checked(X)
+        if self._undecided and len(X):
+            if isinstance(X, list):
+                self._consider(X[:_EVIDENCE])
+            elif counts.are_counts(X):
+                self._read_as_counts(True)
+            self._decide()
+        self.model.learn_many(self._table(X), y, w)
+
+    def predict_proba_many(self, X: Any) -> Any:
+        """A table of the kind given, with a column for each label.
+
+        >>> classifier = NaiveBayesClassifier(alpha=0)
+        >>> classifier.learn_many([{"country": "DE"}, {"country": "XX"}], ["ok", "fraud"])
+        >>> classifier.predict_proba_many([{"country": "XX"}])
+        [{'fraud': 1.0, 'ok': 0.0}]
+        """
+        probabilities, _, labels = self.model._score_many(self._table(X := frames.checked(X)))
+        return frames.probabilities_like(X, probabilities, labels)
+
+    def predict_many(self, X: Any) -> Any:
+        """A series or list of predictions, to match the kind of table given.
+
+        >>> classifier = NaiveBayesClassifier()
+        >>> classifier.learn_many([{"country": "DE"}, {"country": "XX"}], ["ok", "fraud"])
+        >>> classifier.predict_many([{"country": "XX"}])
+        ['fraud']
+        """
+        _, choices, labels = self.model._score_many(self._table(X := frames.checked(X)))
+        return frames.predictions_like(X, choices, labels)
+
+    def mutate(self, new_attrs: dict[str, Any]) -> None:
+        """Change smoothing or decision settings, and keep what has been learned.
+
+        >>> classifier = NaiveBayesClassifier()
+        >>> classifier.mutate({"alpha": 0.5})
+        >>> classifier.model.inspect()["settings"]["alpha"]
+        0.5
+        """
+        if fixed := new_attrs.keys() - TUNABLE:
+            raise SettingsError(f"Only {', '.join(TUNABLE)} can be mutated, not {sorted(fixed)}.")
+        self.model.configure(**new_attrs)
+        self.settings = self.settings | new_attrs
+        super().mutate(new_attrs)
+
+    def _start(self, kind: str | None) -> None:
+        self._kind = kind  # of the text, if a record is one
+        self.model = NaiveBayes({counts.BAG: kind} if kind else self.fields, **self.settings)
+
+    def _consider(self, new: list[dict[Any, Any]]) -> None:
+        """Token counts are all above 0, and most of their keys change from record to record."""
+        records = [*(x for x, _, _ in self._first), *new]
+        amounts = [amount for x in records for amount in x.values()]
+        if not all(_is_count(amount) for x in new for amount in x.values()):
+            self._read_as_counts(False)
+            self._decide()
+            return
+        cells = len(records) * len(set().union(*records))
+        filled = counts.FILLED if any(n % 1 for n in amounts) else counts.FILLED_IF_SPARSE
+        self._read_as_counts(0 < len(amounts) <= filled * cells)
+
+    def _read_as_counts(self, wanted: bool) -> None:
+        if wanted != bool(self._kind):
+            self._start("text" if wanted else None)
+            for x, y, w in self._first:
+                self.model.learn_one(self._record(x), y, w)
+
+    def _decide(self) -> None:
+        self._undecided, self._first = False, []
+
     def _record(self, x: dict[Any, Any]) -> dict[Any, Any]:
-        if not self.bag:
+        if not self._kind:
             return x
-        # river writes an n-gram as a tuple of tokens.
-        return {_BAG: {" ".join(t) if isinstance(t, tuple) else t: n for t, n in x.items()}}
+        if self._undecided:  # a record to predict may be the first that is no text
+            x = {name: amount for name, amount in x.items() if _is_count(amount)}
+        return {counts.BAG: {counts.token(name): amount for name, amount in x.items()}}
+
+    def _table(self, X: Any) -> Any:
+        if not self._kind:
+            return X
+        return list(map(self._record, X)) if isinstance(X, list) else counts.bags(X)
+
+
+def _is_count(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and 0 < float(value) < math.inf

@@ -1,11 +1,19 @@
 """A replay: tests and trains one or more models side by side, and gives the score as plain data."""
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from stream_nb.connectors.source import Source
+from stream_nb.connectors.source import (
+    Origin,
+    Pause,
+    Source,
+    SourceBatch,
+    SourceConfig,
+    SourceStream,
+    numbering,
+)
 from stream_nb.errors import SettingsError, StreamNBError
 from stream_nb.evaluation.metrics import Metrics
 from stream_nb.evaluation.model_selection import Candidate, Frozen, ranked, variants
@@ -15,6 +23,8 @@ from stream_nb.learner.learner import Learner
 from stream_nb.pipeline.build import RunConfig, Task, build_pipeline
 from stream_nb.pipeline.learning import new_learner, resumed
 from stream_nb.pipeline.pipeline import Pipeline
+from stream_nb.records.table import Table
+from stream_nb.records.values import shown
 from stream_nb.snapshots.directory import ModelDirectory
 
 MAX_WINDOW = 100_000
@@ -37,6 +47,10 @@ class ReplayOptions:
     def __post_init__(self) -> None:
         if not 1 <= self.window <= MAX_WINDOW:
             raise SettingsError(f"window is {self.window}. Give from 1 to {MAX_WINDOW:,} records.")
+        if self.rank_by not in FIGURES:
+            raise SettingsError(f"--rank-by is {self.rank_by!r}. Give one of {', '.join(FIGURES)}.")
+        if self.against not in (None, "river"):
+            raise SettingsError(f"--against is {self.against!r}, and can only be 'river'.")
         if self.frozen and not self.model:
             raise SettingsError("--frozen needs a model that has learned. Name it with --model.")
         if self.against and self.model:
@@ -48,6 +62,20 @@ class ReplayOptions:
 class Replayed(NamedTuple):
     result: dict[str, Any]  # what `replay --json` prints
     learner: Learner  # the best of our own models, which all but the ranking describes
+
+
+class TableSource(Source):
+    """Records that are in memory already, in tables of any size."""
+
+    def __init__(self, name: str, tables: Iterable[Table]) -> None:
+        self._origin, self._tables = Origin(name), tables
+
+    def read(self, config: SourceConfig) -> SourceStream:
+        done = 0
+        for table in self._tables:
+            yield SourceBatch(self._origin, table, numbering(done, table.size), lambda _: {})
+            done += table.size
+        yield Pause.END
 
 
 def run_to_end(pipeline: Pipeline) -> None:
@@ -88,6 +116,14 @@ def run_replay(
         ]
         result |= {"winner": winner.name, "ranked_by": options.rank_by, "comparison": rows}
     return Replayed(result, winner.learner)
+
+
+def check_positive(replayed: Replayed, positive: str | None) -> None:
+    if positive is not None and "positive" not in replayed.result:
+        raise SettingsError(
+            f"No record has the label {positive!r} that --positive names. "
+            f"The classes are {shown(replayed.learner.classes.names)}."
+        )
 
 
 def check_limits(

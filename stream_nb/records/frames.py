@@ -20,7 +20,7 @@ from stream_nb.records.batch import Distinct
 from stream_nb.records.forks import polars_is_usable
 from stream_nb.records.limits import MAX_NUMBER
 from stream_nb.records.table import Frame, Records, Table
-from stream_nb.settings import Field
+from stream_nb.settings import Field, Kind
 
 if TYPE_CHECKING:
     import polars as pl
@@ -41,6 +41,14 @@ class DataTable(Table):
     def names(self) -> Sequence[str]:  # type: ignore[override]
         return self._frame.names if polars_is_usable() else ()
 
+    @functools.cached_property
+    def declared(self) -> Mapping[str, Field]:  # type: ignore[override]
+        return declared(self._data)
+
+    @functools.cached_property
+    def has_fixed_names(self) -> bool:  # type: ignore[override]
+        return polars_is_usable() and self._frame.has_fixed_names and not self._has_objects()
+
     def record(self, row: int) -> Mapping[Any, Any]:
         if polars_is_usable():
             return self._frame.record(row)
@@ -57,6 +65,9 @@ class DataTable(Table):
             data = data.cast(float).to_numpy(order="c", writable=True)
         matrix: Array = np.require(data, np.float64, ["C", "A", "W", "E"])
         return matrix
+
+    def _has_objects(self) -> bool:
+        return any(dtype.is_object() for dtype in self._frame.columns(())[0].dtypes)
 
     def _holds_only_numbers(self) -> bool:
         data = self._data
@@ -122,8 +133,37 @@ def column_names(data: Any) -> list[str]:
     return list(map(str, data.column_names if library == "pyarrow" else data.columns))
 
 
+def named(matrix: Array, names: Iterable[str]) -> "pl.DataFrame":
+    import polars as pl
+
+    return pl.DataFrame(dict(zip(names, map(_series, matrix.T), strict=True)))
+
+
+def is_matrix(data: Any) -> bool:
+    """Whether the columns have only their positions for names."""
+    library = _library_of(data)
+    if library == "pandas":
+        return type(data.columns).__name__ == "RangeIndex" and data.columns.start == 0
+    return library == "numpy"
+
+
 def declared(data: Any) -> dict[str, Field]:
-    """Columns of pandas' or polars' categorical types, whose values may look like numbers."""
+    """Columns of pandas' or polars' categorical types, whose values may look like numbers.
+
+    Also a matrix's last column if it is empty, since a model knows its width by the last field.
+    """
+    if is_matrix(data) and data.size:
+        last = data[:, -1] if _library_of(data) == "numpy" else data.iloc[:, -1]
+        if all(
+            value is None or (isinstance(value, float | np.floating) and np.isnan(value))
+            for value in last
+        ):
+            kind: Kind = "numeric" if last.dtype.kind == "f" else "categorical"
+            return {str(data.shape[1] - 1): Field(kind)} | _categorical(data)
+    return _categorical(data)
+
+
+def _categorical(data: Any) -> dict[str, Field]:
     if _library_of(data) not in ("pandas", "polars"):
         return {}
     return {

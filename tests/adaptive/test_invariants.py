@@ -47,7 +47,7 @@ def test_rows_that_are_only_scored_or_only_learned_mix_in_any_order(seed):
     slots = rng.sample(range(len(asked)), len(asked))
     typed = [learner.schema.read(x) for x, _ in mixed]
     rows = with_records(blank_rows(len(mixed), learner.schema), np.arange(len(mixed)), typed)
-    rows.steps["label"] = [NONE if y is None else single.classes.index(y) for _, y in mixed]
+    rows.steps["label"] = [NONE if y is None else learner.classes.find(y) for _, y in mixed]
     rows.steps["slot"][asked] = slots
     scores, evidence = Scores.empty(len(asked), len(single.classes)), {}
     learner.run(rows, scores, evidence)
@@ -55,7 +55,7 @@ def test_rows_that_are_only_scored_or_only_learned_mix_in_any_order(seed):
         if row in asked:
             slot, why = slots[asked.index(row)], single.explain_one(x)
             assert scores.probabilities[slot].tolist() == [*single.predict_proba_one(x).values()]
-            first, second = (single.classes.index(why[side]) for side in ("for", "against"))
+            first, second = (learner.classes.find(why[side]) for side in ("for", "against"))
             by_field = {name: e[slot, first] - e[slot, second] for name, e in evidence.items()}
             assert by_field == pytest.approx(why["fields"])
         single.learn_one(x, y)

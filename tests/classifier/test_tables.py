@@ -180,3 +180,38 @@ def test_a_row_of_pandas_is_a_record():
         model.learn_one(row, label)
     assert model.fields == {"size": "numeric", "hue": "categorical"}
     assert model.predict_one(frame.iloc[3]) == "b"
+
+
+@pytest.mark.parametrize("table", [np.asarray, pd.DataFrame])
+@pytest.mark.parametrize("width", [2, 4])
+def test_a_matrix_of_another_width_is_refused(table, width):
+    model, X = NaiveBayes(), np.arange(8.0).reshape(2, 4)
+    model.learn_many(X[:, :3], ["a", "b"])
+    for call in (model.predict_many, lambda X: model.learn_many(X, ["a", "b"])):
+        with pytest.raises(RecordError, match=f"has {width} columns, but the model has 3"):
+            call(table(X[:, :width]))
+
+
+def test_an_empty_last_column_counts_in_the_width():
+    model = NaiveBayes()
+    model.learn_many(np.array([[1, np.nan], [9, np.nan]]), ["a", "b"])
+    assert model.predict_many(np.array([[8.0, 3.0]])).tolist() == ["b"]
+
+
+@pytest.mark.parametrize("y", [[1, 0, 2], [10, 9, 100], ["z", "a", "m"]])
+def test_columns_of_probabilities_follow_the_sorted_classes(y):
+    model, X = NaiveBayes(), np.array([[0.0], [5.0], [9.0]])
+    model.learn_many(X, y)
+    assert model.classes == sorted(y)
+    assert [sorted(y)[c] for c in model.predict_proba_many(X).argmax(axis=1)] == y
+    assert model.predict_many(X).tolist() == y
+
+
+def test_says_once_what_it_set_aside_and_what_the_table_lacks(caplog):
+    model = NaiveBayes({"boddy": "text", "user.age": "numeric"})
+    frame = pd.DataFrame({"key": [f"k{i}" for i in range(1000)], "user": [{"age": 3}] * 1000})
+    for _ in range(2):
+        model.learn_many(frame, ["a", "b"] * 500)
+    aside, absent = caplog.messages
+    assert "Set aside: 'key' (an identifier" in aside
+    assert "'boddy' is declared, but the table has no such column" in absent

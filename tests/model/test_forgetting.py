@@ -54,7 +54,7 @@ def test_faded_values_are_dropped():
 
 
 def test_a_duration_needs_a_time_field():
-    with pytest.raises(SettingsError, match="--time"):
+    with pytest.raises(SettingsError, match="`time=`"):
         NaiveBayes(half_life="1d")
 
 

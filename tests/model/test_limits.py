@@ -91,7 +91,7 @@ print(model.classes, model.predict_one({"n": 50}))
 """
     error, after = capped(sys.executable, "-c", script, gigabytes=1.5).stdout.splitlines()
     assert "1,002 classes do not fit in this machine's memory" in error
-    assert after == "['low', 'high', 'huge'] huge"
+    assert after == "['high', 'huge', 'low'] huge"
 
 
 @pytest.mark.parametrize("adaptive", [False, True])

@@ -98,9 +98,9 @@ def test_the_shortcuts_for_numbers_equal_the_general_path(options):
     for record in zip(xs, y.tolist(), w.tolist(), strict=True):
         dicts.learn_one(*record)
     assert state_of(matrix) == state_of(general) == state_of(dicts)
-    expected = [list(row.values()) for row in general.predict_proba_many(xs)]
-    assert matrix.predict_proba_many(X).tolist() == expected
-    assert [list(dicts.predict_proba_one(x).values()) for x in xs[:200]] == expected[:200]
+    expected = general.predict_proba_many(xs)
+    assert matrix.predict_proba_many(X).tolist() == [list(row.values()) for row in expected]
+    assert [dicts.predict_proba_one(x) for x in xs[:200]] == expected[:200]
 
 
 @pytest.mark.parametrize("numbers", [[], ["a"], ["a", "b"]], ids=len)
