@@ -20,7 +20,7 @@ from stream_nb.adaptive.state import CATEGORY, FEATURE, NUMBER, TEXT, Scratch
 from stream_nb.model.rows import Rows
 from stream_nb.model.smoothing import TINY
 from stream_nb.model.sparse_table import drop_marked_rows, row_bytes
-from stream_nb.model.terms import split_category, split_text
+from stream_nb.model.terms import MARK, split_category, split_text
 from stream_nb.native.arrays import NONE, Array
 from stream_nb.native.byte_ops import bits_of
 from stream_nb.native.decorators import inlined, kernel
@@ -78,11 +78,14 @@ def extract(
                 n = _extract_number(field, value, scratch.features, n)
         else:
             start, stop = rows.cells[row, f - numbers, 0], rows.cells[row, f - numbers, 1]
-            if start < stop and field.kind == CATEGORY:
-                split_category(rows.data, start, stop, scratch.terms, 0)
-                n = _extract_category(field, value, rows.data, scratch, n)
+            found = 0
+            if start < stop and field.kind == CATEGORY and rows.data[start] != MARK:
+                found = split_category(rows.data, start, stop, scratch.terms, 0)
             elif start < stop:
                 found = split_text(rows.data, start, stop, roles, scratch.terms, 0)
+            if field.kind == CATEGORY:
+                n = _extract_categories(field, value, rows.data, scratch, found, n)
+            else:
                 n = _extract_tokens(field, rows.data, scratch.terms[:found], scratch.features, n)
         value.last = n
     look_up(fields, table, scratch)
@@ -145,13 +148,18 @@ def _extract_number(field: Any, value: Any, features: Array, n: int) -> int:
 
 
 @inlined
-def _extract_category(field: Any, value: Any, data: Array, scratch: Scratch, n: int) -> int:
-    key, term = field.salt, scratch.terms[0]
-    for byte in data[term.start : term.end]:
-        key = _hash_byte(key, byte)
-    scratch.features[n].key = key = mix(key, 0)
-    value.code = np.int8(key % 255 + 1)  # 0 stands for a missing value
-    return n + 1
+def _extract_categories(
+    field: Any, value: Any, data: Array, scratch: Scratch, found: int, n: int
+) -> int:
+    """One category, or the parts of a calendar. The neighbour search compares the first."""
+    for i in range(found):
+        key, term = field.salt, scratch.terms[i]
+        for byte in data[term.start : term.end]:
+            key = _hash_byte(key, byte)
+        scratch.features[n + i].key = key = mix(key, 0)
+        if i == 0:
+            value.code = np.int8(key % 255 + 1)  # 0 stands for a missing value
+    return n + found
 
 
 @inlined

@@ -19,7 +19,7 @@ def print_model(summary: dict[str, Any]) -> None:
     print_table(
         "Fields" + (f" ({summary['evicted']:,} rare values dropped)" if summary["evicted"] else ""),
         ["field", "kind", "why", "distinct values"],
-        ([name, f["kind"], f["reason"], f.get("distinct")] for name, f in fields.items()),
+        ([name, _kind(f), f["reason"], f.get("distinct")] for name, f in fields.items()),
     )
     if moments := _by_class(fields, "classes"):
         print_table(
@@ -35,6 +35,11 @@ def print_model(summary: dict[str, Any]) -> None:
         )
 
 
+def _kind(field: dict[str, Any]) -> str:
+    ranges = [f"{name} {field[name]}" for name in ("chars", "words") if name in field]
+    return ", ".join([field["kind"], *ranges, *["count_missing"] * ("count_missing" in field)])
+
+
 def _by_class(fields: dict[str, Any], key: str) -> list[tuple[str, str, Any]]:
     """Rows of field, class and the field's `key`. A field is named only in its first row."""
     return [
@@ -45,5 +50,6 @@ def _by_class(fields: dict[str, Any], key: str) -> list[tuple[str, str, Any]]:
 
 
 def _value(value: dict[str, Any]) -> str:
-    ratio = value["ratio"]
-    return f"{value['value']} (×{ratio:,.{1 if ratio < 10 else 0}f})"
+    text, ratio = value["value"], value["ratio"]
+    shown = text if text == text.strip() else repr(text)  # a run of characters at a word's edge
+    return f"{shown} (×{ratio:,.{1 if ratio < 10 else 0}f})"

@@ -7,12 +7,11 @@ import numpy as np
 
 from stream_nb.learner.learner import Learner
 from stream_nb.model.model import COUNTED
-from stream_nb.model.rows import Scores
+from stream_nb.model.rows import Rows, Scores
 from stream_nb.model.terms import tokens_cell, tokens_of
 from stream_nb.native.arrays import NONE, Array
 from stream_nb.records.batch import blank_rows, with_records
 from stream_nb.records.schema import Typed
-from stream_nb.settings import TEXT_KINDS
 
 
 def explain(
@@ -21,7 +20,7 @@ def explain(
     """Split the `log_odds` of the class `for` over `against` into `prior` and `fields`.
 
     `for` is the predicted class, or the likeliest if the model abstains. `against` is the likeliest
-    other class, unless one is given. `tokens` splits each text field's part further.
+    other class, unless one is given. `tokens` splits the part of a text or a calendar further.
     """
     tokens = _tokens(learner, record)
     scores, evidence, known = _score(learner, record, tokens)
@@ -46,8 +45,8 @@ def explain(
         second = next(c for c in ranked if c != first) if against == NONE else against
         parts = {name: e[:, first] - e[:, second] for name, e in evidence.items()}
         if learner.model.answering == "adaptive":
-            for name in tokens:  # alone, a token says √n times what it does among n known ones
-                parts[name][3:] /= math.sqrt(max(evidence[name][3:].any(axis=1).sum(), 1))
+            for name in tokens:
+                _scale_to_field(parts[name][3:], evidence[name][3:], parts[name][1])
         return {
             "for": labels[first],
             "against": labels[second],
@@ -59,12 +58,14 @@ def explain(
 
 
 def _tokens(learner: Learner, record: Typed) -> dict[str, dict[str, float]]:
+    """The terms of each field that has several, with their amounts."""
     schema = learner.schema
-    cells = zip(schema.groups[COUNTED], record.cells, strict=True)
+    (rows,) = learner.model.counts.expansion.parts(_rows(learner, [record]))
+    spans = zip(schema.groups[COUNTED], rows.cells[0].tolist(), strict=True)
     return {
-        name: tokens_of(cell)
-        for name, cell in cells
-        if cell and schema.fields[name].kind in TEXT_KINDS
+        name: tokens_of(rows.data[start:end].tobytes())
+        for name, (start, end) in spans
+        if start < end and schema.fields[name].kind != "categorical"
     }
 
 
@@ -74,18 +75,36 @@ def _score(
     """Score these rows: nothing, the record, texts with no token, then the n-th tokens alone."""
     names = learner.schema.groups[COUNTED]
     longest = max(map(len, tokens.values()), default=0)
-    alone = [[b""] * len(names) for _ in range(longest + 1)]
+    # Where a missing value counts, it takes an empty list to say nothing.
+    nothing = [tokens_cell(()) if learner.schema.fields[n].count_missing else b"" for n in names]
+    alone = [nothing.copy() for _ in range(longest + 1)]
     for name, counts in tokens.items():
         column = names.index(name)
         for row, cell in zip(alone, [(), *([item] for item in counts.items())], strict=False):
             row[column] = tokens_cell(cell)
-    records = [record, *(Typed([], [], cells) for cells in alone)]
-    size = len(records) + 1
-    rows = with_records(blank_rows(size, learner.schema), np.arange(1, size), records)
-    rows.steps["slot"] = np.arange(size)
-    scores, evidence = Scores.empty(size, len(learner.classes)), dict[str, Array]()
+    rows = _rows(learner, [Typed([], [], nothing), record, *(Typed([], [], c) for c in alone)])
+    scores, evidence = Scores.empty(len(rows.steps), len(learner.classes)), dict[str, Array]()
     learner.model.run(rows, scores, evidence)
     return scores, evidence, int(rows.steps["classes"][0])
+
+
+def _rows(learner: Learner, records: list[Typed]) -> Rows:
+    slots = np.arange(len(records))
+    rows = with_records(blank_rows(len(records), learner.schema), slots, records)
+    rows.steps["slot"] = slots
+    return rows
+
+
+def _scale_to_field(alone: Array, evidence: Array, whole: float) -> None:
+    """Make the adaptive parts of a field's tokens add up to its `whole` part, in place.
+
+    Alone, a token says √n times what it does among n known ones. A stem that several share counts
+    once, and that difference is spread over all.
+    """
+    known = np.any(evidence, axis=1)
+    if n := known.sum():
+        alone /= math.sqrt(n)
+        alone[known] += (whole - alone.sum()) / n
 
 
 def _token_parts(

@@ -12,6 +12,7 @@ from stream_nb.model.rows import Scores
 from stream_nb.model.terms import spelling_of
 from stream_nb.native.arrays import Array
 from stream_nb.records.batch import blank_rows
+from stream_nb.settings import Field
 
 
 def summarise(
@@ -26,7 +27,7 @@ def summarise(
         priors = _priors(learner)
     schema, model, classes = learner.schema, learner.model, learner.classes.names
     fields: dict[str, dict[str, Any]] = {
-        name: {"kind": field.kind, "reason": schema.reasons.get(name, "declared")}
+        name: {"kind": field.kind, "reason": schema.reasons.get(name, "declared")} | _terms(field)
         for name, field in schema.fields.items()
     }
     for index, name in enumerate(model.names[NUMBERS]):
@@ -58,6 +59,13 @@ def summarise(
 
 def bin_names(learner: Learner, index: int) -> list[str]:
     return [f"[{low:g}, {high:g})" for low, high in learner.model.bins.intervals(index)]
+
+
+def _terms(field: Field) -> dict[str, Any]:
+    """The settings that change which terms a field has, where they are given."""
+    given = {"chars": field.chars, "words": field.words}
+    ranges: dict[str, Any] = {name: list(sizes) for name, sizes in given.items() if sizes}
+    return ranges | ({"count_missing": True} if field.count_missing else {})
 
 
 def _priors(learner: Learner) -> list[float]:

@@ -8,13 +8,14 @@ import numpy as np
 from stream_nb.model.bernoulli import bernoulli, drop_repeats
 from stream_nb.model.count_table import (
     BERNOULLI,
+    CALENDAR,
     CATEGORICAL,
     COMPLEMENT,
     CountTable,
     add_term,
     fade,
 )
-from stream_nb.model.multinomial import category, multinomial, sum_over_classes
+from stream_nb.model.multinomial import calendar, category, multinomial, sum_over_classes
 from stream_nb.model.smoothing import multiply
 from stream_nb.model.sparse_table import (
     DONE,
@@ -151,7 +152,10 @@ def _score(
                 continue
             alpha = spec.alpha * step.unit
             if spec.kind == CATEGORICAL:
-                logarithm, product = 0.0, category(table, field, c, terms[spec.first], alpha)
+                term = terms[spec.first]
+                logarithm, product = 0.0, category(table, field, c, term, spec.distinct, alpha)
+            elif spec.kind == CALENDAR:
+                logarithm, product = calendar(table, field, c, terms, alpha)
             elif spec.kind == BERNOULLI:
                 own = terms[spec.first : spec.last]
                 logarithm, product = bernoulli(table, field, c, own, alpha), 1.0
@@ -182,7 +186,7 @@ def _learn(table: CountTable, cells: Array, data: Array, terms: Array, step: Any
             if term.entry != NONE:
                 table.counts[np.uint64(term.entry), step.label] += step.gain * term.amount
                 total += term.amount
-        if spec.kind == BERNOULLI:
+        if spec.kind == BERNOULLI or spec.kind == CALENDAR:
             total = 1.0 if cells[field, 0] < cells[field, 1] else 0.0
         table.totals[field, step.label] += step.gain * total
 

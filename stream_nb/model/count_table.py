@@ -4,23 +4,25 @@ With one table, a record needs one compiled call however many such fields it has
 budget is checked after each record.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from stream_nb.model.sparse_table import drop_marked_rows, fade_counts
+from stream_nb.model.terms import calendar_part
 from stream_nb.native import hash_table as words
 from stream_nb.native.arrays import NONE, Array
 from stream_nb.native.decorators import inlined, kernel
 from stream_nb.native.hash_table import Vocabulary
 
-CATEGORICAL, MULTINOMIAL, BERNOULLI, COMPLEMENT = range(4)
+CATEGORICAL, MULTINOMIAL, BERNOULLI, COMPLEMENT, CALENDAR = range(5)
 
 FIELD = np.dtype(
     [
         ("kind", "i8"),
         ("alpha", "f8"),
         ("distinct", "i8"),  # how many of the table's terms are this field's
+        ("by_part", "i8", 3),  # and, in a calendar, how many are hours, weekdays and months
         ("first", "i8"),  # the current record's terms for this field are `terms[first:last]`
         ("last", "i8"),
         ("overall", "f8"),  # its weight in all classes together, where a formula needs it
@@ -46,8 +48,30 @@ def add_term(table: CountTable, field: int, data: Array, start: int, end: int, s
     size = table.vocabulary.head[0].size
     entry = words.intern(table.vocabulary, field, data, start, end, stop)
     if entry == size:
-        table.fields[field].distinct += 1
+        _tally(table, table.vocabulary.entries[entry], 1)
     return entry
+
+
+@kernel
+def tally_all(table: CountTable) -> None:
+    """Count the terms of each field, in a table whose fields have none yet."""
+    for term in table.vocabulary.entries[: table.vocabulary.head[0].size]:
+        _tally(table, term, 1)
+
+
+@inlined
+def distinct_in_part(table: CountTable, field: int, entry: int) -> int:
+    """How many terms a calendar has in the part that this one belongs to."""
+    part = calendar_part(table.vocabulary.heap[table.vocabulary.entries[entry].start])
+    return int(table.fields[field].by_part[part])
+
+
+@inlined
+def _tally(table: CountTable, term: Any, change: int) -> None:
+    spec = table.fields[term.owner]
+    spec.distinct += change
+    if spec.kind == CALENDAR:
+        spec.by_part[calendar_part(table.vocabulary.heap[term.start])] += change
 
 
 @kernel
@@ -68,7 +92,7 @@ def drop_marked(table: CountTable) -> None:
     """Forget the marked terms. The totals keep their weight: they did occur."""
     for term in table.vocabulary.entries[: table.vocabulary.head[0].size]:
         if term.marked:
-            table.fields[term.owner].distinct -= 1
+            _tally(table, term, -1)
     drop_marked_rows(table.vocabulary, table.counts)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from stream_nb.model import count_loop, count_table, sparse_table
 from stream_nb.model.count_table import ABSENT, FIELD, CountTable
+from stream_nb.model.expansion import Expansion
 from stream_nb.model.rows import Rows
 from stream_nb.model.terms import TERM, character_roles
 from stream_nb.native.arrays import Array, resized
@@ -20,6 +21,7 @@ _KINDS = {
     "text": count_table.MULTINOMIAL,
     "bernoulli": count_table.BERNOULLI,
     "complement": count_table.COMPLEMENT,
+    "calendar": count_table.CALENDAR,
 }
 
 
@@ -31,6 +33,7 @@ class Counts:
         self._table = CountTable(Vocabulary.empty(), fields, empty, empty, absent)
         self._terms = np.empty(0, TERM)
         self._roles = np.zeros(0, np.uint8)
+        self.expansion = Expansion([])
         self.budgets = np.zeros(1, np.int64)  # bytes, by the number of classes; the model sets it
         self.evicted = 0  # terms dropped to stay within the budget
 
@@ -48,18 +51,11 @@ class Counts:
         self._table.fields["alpha"] = [settings.alpha_of(field) for field in fields]
         if any(field.kind in TEXT_KINDS for field in fields):
             self._roles = character_roles()
+        self.expansion = Expansion(fields)
 
     def run(self, rows: Rows, likelihoods: Array, evidence: Array) -> None:
-        steps, _, _, cells, data = rows
-        sparse_table.run_to_end(
-            lambda row: count_loop.run(
-                self._table, self._terms, self._roles, self.budgets, row,
-                steps, cells, data, likelihoods, evidence,
-            ),
-            self._grow_scratch,
-            lambda row, terms, classes: self._grow_table(terms, _most_bytes(cells[row]), classes),
-            self._evict,
-        )  # fmt: skip
+        for part in self.expansion.parts(rows):
+            self._run(part, likelihoods, evidence)
 
     def distinct(self, field: int) -> int:
         return int(self._table.fields["distinct"][field])
@@ -129,13 +125,26 @@ class Counts:
         entries = np.zeros(size + 1, ENTRY)
         entries["start"] = state["starts"]
         entries["length"][:-1], entries["owner"][:-1] = state["key_lengths"], owners
-        self._table.fields["distinct"] = np.bincount(owners, minlength=len(self._table.fields))
         self._table = self._table._replace(
             vocabulary=Vocabulary.of(entries, heap, size, len(heap)),
             counts=state["counts"],
             totals=state["totals"],
         )
+        self._table.fields["distinct"] = self._table.fields["by_part"] = 0
+        count_table.tally_all(self._table)
         self.evicted = state["evicted"]
+
+    def _run(self, rows: Rows, likelihoods: Array, evidence: Array) -> None:
+        steps, _, _, cells, data = rows
+        sparse_table.run_to_end(
+            lambda row: count_loop.run(
+                self._table, self._terms, self._roles, self.budgets, row,
+                steps, cells, data, likelihoods, evidence,
+            ),
+            self._grow_scratch,
+            lambda row, terms, classes: self._grow_table(terms, _most_bytes(cells[row]), classes),
+            self._evict,
+        )  # fmt: skip
 
     def _entries_of(self, field: int) -> Array:
         return np.flatnonzero(self._table.vocabulary.used[0]["owner"][:-1] == field)
@@ -167,5 +176,5 @@ class Counts:
 
 
 def _most_bytes(cells: Array) -> int:
-    """The most that a record's terms can take: a Han character is stored alone and in two pairs."""
+    """The most that a record's terms can take: a character may be stored alone and in two pairs."""
     return 3 * int(np.diff(cells).sum())

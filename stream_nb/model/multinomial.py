@@ -1,4 +1,4 @@
-"""How categorical, multinomial and complement fields score the terms of a record.
+"""How categorical, calendar, multinomial and complement fields score the terms of a record.
 
 A field's terms are `terms[first:last]`.
 """
@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from stream_nb.model.count_table import CountTable
+from stream_nb.model.count_table import CountTable, distinct_in_part
 from stream_nb.model.smoothing import TINY, multiply, smoothed, smoothing
 from stream_nb.native.arrays import NONE, Array
 from stream_nb.native.decorators import inlined
@@ -18,10 +18,24 @@ _FULL_PRECISION = 1e-290
 
 
 @inlined
-def category(table: CountTable, field: int, c: int, term: Any, alpha: float) -> float:
-    """As for a text of exactly one token."""
-    by = smoothing(table.totals[field, c], table.fields[field].distinct, alpha)
+def category(table: CountTable, field: int, c: int, term: Any, values: int, alpha: float) -> float:
+    """As for a text of exactly one token, out of so many `values`."""
+    by = smoothing(table.totals[field, c], values, alpha)
     return 1.0 if term.entry == NONE else smoothed(_count(table, term, c, False), by)
+
+
+@inlined
+def calendar(
+    table: CountTable, field: int, c: int, terms: Array, alpha: float
+) -> tuple[float, float]:
+    """Each part is a category of its own. Their product is returned as `multiply` keeps it."""
+    logarithm, product = 0.0, 1.0
+    for i in range(table.fields[field].first, table.fields[field].last):
+        if terms[i].entry != NONE:
+            values = distinct_in_part(table, field, terms[i].entry)
+            likelihood = category(table, field, c, terms[i], values, alpha)
+            logarithm, product = multiply(logarithm, product, likelihood)
+    return logarithm, product
 
 
 @inlined

@@ -1,10 +1,11 @@
 """The tokenizer: splits a cell of a categorical or text field into the terms that are counted.
 
-A cell is UTF-8 that is already folded. The byte 0xFF, which UTF-8 never uses, gives it structure:
+A cell is UTF-8 that is already folded. Two bytes that UTF-8 never uses give it structure:
 
     category        key [0xFF first spelling]
     prose           text, which is split here
-    ready tokens    0xFF (token 0xFF amount as 8 bytes)*
+    ready tokens    0xFF (token 0xFE | token 0xFF amount as 8 bytes)*
+    calendar        ready tokens, one for each part
 """
 
 import functools
@@ -31,8 +32,8 @@ TERM = np.dtype(
     ]
 )
 
-_MARK = 0xFF
-_GAP, _WORD, _SYMBOL, _IDEOGRAPH = range(4)
+MARK, ONCE = 0xFF, 0xFE
+GAP, _WORD, _SYMBOL, _UNSPACED, _DIGIT = range(5)
 _HAN_AND_KANA = (
     (0x3005, 0x3007),
     (0x3041, 0x30FF),
@@ -41,6 +42,29 @@ _HAN_AND_KANA = (
     (0xF900, 0xFAFF),
     (0x1AFF0, 0x1B16F),
 )
+OTHER_UNSPACED = (  # the other scripts with no spaces between their words, or between their stems
+    (0x0E00, 0x109F),  # Thai, Lao, Tibetan, Myanmar
+    (0x1100, 0x11FF),  # Hangul's letters
+    (0x1780, 0x17FF),  # Khmer
+    (0x1950, 0x1AAF),  # Tai Le, New Tai Lue, Buginese, Tai Tham
+    (0x1B00, 0x1B7F),  # Balinese
+    (0x1BC0, 0x1BFF),  # Batak
+    (0x3100, 0x31BF),  # Bopomofo
+    (0xA000, 0xA4CF),  # Yi
+    (0xA960, 0xA9FF),  # Javanese, and more of Hangul and Myanmar
+    (0xAA60, 0xAADF),  # Tai Viet, and more of Myanmar
+    (0xAC00, 0xD7FF),  # Hangul's syllables
+    (0x11700, 0x1174F),  # Ahom
+    (0x11EE0, 0x11F5F),  # Makasar, Kawi
+    (0x17000, 0x18D7F),  # Tangut, Khitan
+    (0x1B170, 0x1B2FF),  # Nushu
+)
+_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+_MONTHS = (
+    "January", "February", "March", "April", "May", "June", "July", "August", "September",
+    "October", "November", "December",
+)  # fmt: skip
+_HOUR, _WEEKDAY = b"hw"  # the first bytes of those parts of a calendar
 _ASSIGNED = 0x2_0000  # above lie two planes of Han, and then nothing that is written
 _amount = struct.Struct("d").pack
 
@@ -50,7 +74,16 @@ def category_cell(key: str, spelling: str) -> bytes:
 
 
 def tokens_cell(tokens: Iterable[tuple[str, float]]) -> bytes:
-    return b"\xff" + b"".join([token.encode() + b"\xff" + _amount(n) for token, n in tokens])
+    return b"\xff" + b"".join(
+        [token.encode() + (b"\xfe" if n == 1 else b"\xff" + _amount(n)) for token, n in tokens]
+    )
+
+
+@functools.cache
+def calendar_cell(hour: int, weekday: int, month: int) -> bytes:
+    """Monday is 1, and so is January."""
+    parts = f"hour {hour}", f"weekday {_WEEKDAYS[weekday - 1]}", f"month {_MONTHS[month - 1]}"
+    return tokens_cell((part, 1) for part in parts)
 
 
 def key_of(stored: bytes) -> str:
@@ -74,18 +107,25 @@ def tokens_of(cell: bytes) -> dict[str, float]:
 
 @functools.cache
 def character_roles() -> Array:
-    """For each code point, whether it is a gap, part of a word, a symbol or an ideograph."""
-    by_category = dict.fromkeys(("Sc", "So"), _SYMBOL) | dict.fromkeys(
-        ("Lu", "Ll", "Lt", "Lm", "Lo", "Mn", "Mc", "Me", "Nd", "Nl", "No"), _WORD
+    """The role of each code point: a gap, part of a word, a symbol, or of an unspaced script."""
+    by_category = {"Sc": _SYMBOL, "So": _SYMBOL, "Nd": _DIGIT} | dict.fromkeys(
+        ("Lu", "Ll", "Lt", "Lm", "Lo", "Mn", "Mc", "Me", "Nl", "No"), _WORD
     )
     categories = map(unicodedata.category, map(chr, range(_ASSIGNED)))
     roles = np.zeros(0x11_0000, np.uint8)
-    roles[:_ASSIGNED] = bytearray([by_category.get(category, _GAP) for category in categories])
-    roles[_ASSIGNED : 2 * _ASSIGNED] = _IDEOGRAPH
-    for first, last in _HAN_AND_KANA:
+    roles[:_ASSIGNED] = bytearray([by_category.get(category, GAP) for category in categories])
+    roles[_ASSIGNED : 2 * _ASSIGNED] = _UNSPACED
+    for first, last in _HAN_AND_KANA + OTHER_UNSPACED:
         block = roles[first : last + 1]
-        block[block == _WORD] = _IDEOGRAPH
+        block[block == _WORD] = _UNSPACED
+    roles[roles == _DIGIT] = _WORD  # a number is one token in any script
     return roles
+
+
+@inlined
+def calendar_part(first_byte: int) -> int:
+    """Whether a term of a calendar is an hour (0), a weekday (1) or a month (2)."""
+    return 0 if first_byte == _HOUR else 1 if first_byte == _WEEKDAY else 2
 
 
 @inlined
@@ -99,33 +139,43 @@ def split_category(data: Array, start: int, stop: int, terms: Array, n: int) -> 
 @inlined
 def split_text(data: Array, start: int, stop: int, roles: Array, terms: Array, n: int) -> int:
     """Append a cell's tokens, at most one for each byte. Returns the new number of terms."""
-    if data[start] != _MARK:
+    if data[start] != MARK:
         return _split_prose(data, start, stop, roles, terms, n)
     start += 1
     while start < stop:
         end = _next_mark(data, start, stop)
         _emit(terms, n, start, end)
-        terms[n].amount = data[end + 1 : end + 9].view(np.float64)[0]
-        start, n = end + 9, n + 1
+        start = end + 1
+        if data[np.uint64(end)] == MARK:
+            terms[n].amount = data[start : start + 8].view(np.float64)[0]
+            start += 8
+        n += 1
     return n
 
 
 @inlined
+def read_token(data: Array, at: int, stop: int, roles: Array) -> tuple[int, int]:
+    """The role of the word or other character at a position, and the position after it."""
+    role, end = _read_character(data, at, roles)
+    if role == _WORD:
+        end = max(end, at + count_lowercase(data, at, stop))
+        while end < stop:
+            next_role, after = _read_character(data, end, roles)
+            if next_role != _WORD:
+                break
+            end = after
+    return role, end
+
+
+@inlined
 def _split_prose(data: Array, at: int, stop: int, roles: Array, terms: Array, n: int) -> int:
-    previous, previous_role = at, _GAP
+    previous, previous_role = at, GAP
     while at < stop:
-        role, end = _read_character(data, at, roles)
-        if role == _WORD:
-            end = max(end, at + count_lowercase(data, at, stop))
-            while end < stop:
-                next_role, after = _read_character(data, end, roles)
-                if next_role != _WORD:
-                    break
-                end = after
-        if role == _IDEOGRAPH and previous_role == _IDEOGRAPH:
+        role, end = read_token(data, at, stop, roles)
+        if role == _UNSPACED and previous_role == _UNSPACED:
             _emit(terms, n, previous, end)
             n += 1
-        if role != _GAP:
+        if role != GAP:
             _emit(terms, n, at, end)
             n += 1
         previous, previous_role, at = at, role, end
@@ -144,7 +194,7 @@ def _read_character(data: Array, at: int, roles: Array) -> tuple[int, int]:
 
 @inlined
 def _next_mark(data: Array, at: int, stop: int) -> int:
-    while at < stop and data[np.uint64(at)] != _MARK:
+    while at < stop and data[np.uint64(at)] < ONCE:
         at += 1
     return at
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from stream_nb.model.terms import category_cell
+from stream_nb.model.terms import calendar_cell, category_cell
 from stream_nb.native.arrays import Array
 from stream_nb.records import values
 from stream_nb.records.batch import Distinct, any_too_large, pack, spans_of
@@ -18,7 +18,8 @@ _BEFORE_SPELLING = category_cell("", " ")[:-1]
 _MANY = 256  # distinct categories
 _SHORT = 2048  # rows, which a dict gets through before polars has planned its query
 _SIMPLE = r"^(?:[A-Za-z][ -~]{2,}[!-~]|[1-9][0-9]*)$"  # lowering it gives its key
-_ISO_TIME = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:[0-5]\d(\.\d{1,6})?(Z|[+-]\d\d:\d\d)?$"
+_USUAL_EPOCHS = (3e8, 1e10)  # in seconds. Outside lie the dates that are written as one number
+_ISO_TIME = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:[0-5]\d(\.\d{1,6})?(Z|[+-][01]\d:[0-5]\d)?$"
 
 
 Cells = tuple[Array, bytes]  # each row's start and end, in these bytes
@@ -70,6 +71,22 @@ class Columns:
             spans[left], exact = pack(cells, len(data))
         return spans, b"".join([data.data, exact])
 
+    def calendars(self, name: str) -> Cells:
+        times = self._datetimes(name, own_clock=True)
+        if times is None:
+            seconds = values.epoch_seconds(self._plain_numbers(name))
+            unusual = (seconds < _USUAL_EPOCHS[0]) | (seconds > _USUAL_EPOCHS[1])
+            self.by_row |= unusual
+            whole = pl.Series(np.where(unusual, np.nan, seconds), nan_to_null=True).cast(pl.Int64)
+            times = (whole * 1000).cast(pl.Datetime("ms"))
+        hours, weekdays, months = (
+            part.cast(pl.Int32) for part in (times.dt.hour(), times.dt.weekday(), times.dt.month())
+        )
+        found = distinct(hours * 256 + weekdays * 16 + months)
+        cells = [calendar_cell(n >> 8, n >> 4 & 15, n & 15) if n else b"" for n in found.values]
+        spans, data = pack(cells)
+        return spans.take(found.positions, axis=0), data
+
     def distinct(self, name: str) -> Distinct:
         column = self._scalars(name)
         return (
@@ -82,11 +99,8 @@ class Columns:
         return np.nan_to_num(weights, nan=1.0)
 
     def times(self, name: str, half_life: float) -> Array:
-        column = self._scalars(name)
-        if column is not None and column.dtype == pl.String and _first_is_iso(column):
-            column = self._parse_times(column)
-        if column is not None and column.dtype in (pl.Datetime, pl.Date):
-            seconds: Array = column.dt.epoch("us").cast(pl.Float64).to_numpy() / 1e6
+        if (times := self._datetimes(name, own_clock=False)) is not None:
+            seconds: Array = times.dt.epoch("us").cast(pl.Float64).to_numpy() / 1e6
         else:
             seconds = values.epoch_seconds(self._plain_numbers(name))
         self.by_row |= values.is_future(seconds, half_life)
@@ -139,10 +153,20 @@ class Columns:
             self.by_row[failed.filter(~missing).to_numpy()] = True
         return numbers
 
-    def _parse_times(self, column: pl.Series) -> pl.Series:
+    def _datetimes(self, name: str, own_clock: bool) -> pl.Series | None:
+        """The column, if it holds dates or times. With `own_clock`, text keeps its local hour."""
+        column = self._scalars(name)
+        if column is None or column.dtype == pl.Datetime:
+            return column
+        if column.dtype == pl.Date:
+            return column.cast(pl.Datetime("ms"))
+        if column.dtype != pl.String or not _first_is_iso(column):
+            return None
         text = pl.col(column.name).str.replace(" ", "T", literal=True)
         zoned = text.str.ends_with("Z") | text.str.slice(-6, 1).is_in(["+", "-"])
         full = pl.when(zoned).then(text).otherwise(text + "Z")
+        if own_clock:
+            full = text.str.head(19) + "Z"
         parsed = full.str.to_datetime("%+", time_unit="us", time_zone="UTC", strict=False)
         times = column.to_frame().select(pl.when(text.str.contains(_ISO_TIME)).then(parsed))
         self.by_row |= (times.to_series().is_null() & column.is_not_null()).to_numpy()

@@ -1,6 +1,6 @@
 """Folds many texts at once, by a table of what `values.fold` makes of each character.
 
-Where a character's neighbours matter, as with combining accents, the text is left to `values`.
+Where a character's neighbours matter, as with accents or colour codes, `values` folds the text.
 """
 
 import functools
@@ -16,9 +16,10 @@ from stream_nb.records import values
 
 # An entry holds the number of folded bytes in its lowest byte, and those bytes above it.
 _UNKNOWN, _DEPENDS = 0, -1
+_KNOWN = 1 << 62  # so that the entry of a character that is dropped is not `_UNKNOWN`
 _LONGEST = 6
 _PAGE = 128  # characters whose entries are worked out together
-_SPACE = ord(" ")
+_SPACE, _ESCAPE = b" \x1b"
 _SHORT = max(map(len, values.MISSING))
 _IS_SPACE = np.array([code < 128 and chr(code).isspace() for code in range(256)])
 _JOINING_LETTERS = (range(0x1161, 0x11C3), range(0x16D40, 0x16D80))  # Hangul and Kirat Rai
@@ -53,10 +54,11 @@ def _fill(table: Array, first: int, case_sensitive: bool) -> None:
     for code in range(first, first + _PAGE):
         folded = values.fold(chr(code), case_sensitive).encode()
         odd_space = chr(code).isspace() and not folded.isascii()
-        if odd_space or len(folded) > _LONGEST or joins_previous(chr(code)):
+        blank = not folded and not values.visible(chr(code))  # the rest may be a missing value
+        if odd_space or blank or len(folded) > _LONGEST or joins_previous(chr(code)):
             table[code] = _DEPENDS
         else:
-            table[code] = int.from_bytes(folded, "little") << 8 | len(folded)
+            table[code] = _KNOWN | int.from_bytes(folded, "little") << 8 | len(folded)
 
 
 def joins_previous(character: str) -> bool:
@@ -77,6 +79,7 @@ def _fold(
         at, out, left = start, size, 0 < end - start <= _SHORT
         while at < end and not left:
             if text[np.uint64(at)] < 0x80:
+                left = text[np.uint64(at)] == _ESCAPE
                 data[np.uint64(out)] = table[text[np.uint64(at)]] >> 8
                 at, out = at + 1, out + 1
                 continue

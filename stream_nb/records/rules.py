@@ -27,6 +27,7 @@ class Rule(NamedTuple):
 
 
 NUMBER = Rule(values.to_number, lambda columns, names: columns.numbers(names))
+CALENDAR = Rule(values.to_calendar, lambda columns, names: list(map(columns.calendars, names)))
 UNREAD = Rule(lambda value: None, lambda columns, names: None)
 
 
@@ -53,6 +54,7 @@ def rules_for(settings: Settings, labels: "LabelRules") -> dict[str, Rule]:
         "text": text,
         "bernoulli": text,
         "complement": text,
+        "calendar": CALENDAR,
         "ignored": UNREAD,
         "label": Rule(labels.read, lambda columns, names: columns.distinct(names[0])),
         "weight": Rule(values.to_weight, lambda columns, names: columns.weights(names[0])),

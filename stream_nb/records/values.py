@@ -8,7 +8,7 @@ import reprlib
 import time
 import unicodedata
 from collections.abc import Mapping
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from enum import Enum
 from typing import Any
@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from stream_nb.errors import RecordError
-from stream_nb.model.terms import category_cell, tokens_cell
+from stream_nb.model.terms import calendar_cell, category_cell, tokens_cell
 from stream_nb.records.limits import MAX_NUMBER
 
 MISSING = frozenset({"", "?", "NaN", "nan"})
@@ -36,6 +36,14 @@ _PRINTED_NUMBER = re.compile(
 )
 _WITH_MARKS = re.compile(r"[+-]?\d[\d.,]*\d").fullmatch
 _FULL_WIDTH = str.maketrans("０１２３４５６７８９．＋－", "0123456789.+-")
+# Unicode's default ignorable code points. Those that shape an emoji or a letter stay in a spelling.
+_SHAPING = "\u034f\u17b4\u17b5\u180b-\u180f\u200c\u200d\ufe00-\ufe0f\U000e0000-\U000e0fff"
+_BLANK = (
+    "\xad\u061c\u115f\u1160\u200b\u200e\u200f\u202a-\u202e\u2060-\u206f\u3164\ufeff\uffa0"
+    "\ufff0-\ufff8\U0001bca0-\U0001bca3\U0001d173-\U0001d17a"
+)
+_BLANKS, _IGNORABLE = re.compile(f"[{_BLANK}]"), re.compile(f"[{_BLANK}{_SHAPING}]")
+_TERMINAL_CODES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\(B)")
 _DAY = 86_400
 # ISO 8601. Years and months have no fixed length, so they can only be 0.
 _ISO_DURATION = re.compile(
@@ -49,6 +57,8 @@ _CLOCK_DURATION = re.compile(
     r"(?:([+-]?)(\d{1,9}):([0-5]\d):([0-5]\d(?:[.,]\d+)?))?",
     re.ASCII,
 )
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_DATE_FORMS = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}  # by the number of digits
 _EPOCH_UNITS = ((1e17, 1e9), (1e14, 1e6), (1e11, 1e3))  # from this size on: ns, µs, ms
 
 
@@ -79,11 +89,11 @@ def is_sequence(value: Any) -> bool:
 
 
 def spelling(value: Any) -> str | None:
-    """A single value as trimmed text, or None if it is missing."""
+    """A single value as the text that a reader sees, or None if it is missing."""
     if type(value) is not str and isinstance(value, Enum):
         value = value.value
     if isinstance(value, str):
-        text = value.strip()
+        text = visible(value)
     elif isinstance(value, bool | np.bool_):
         text = "true" if value else "false"
     elif isinstance(value, np.ndarray) and not value.ndim:
@@ -93,7 +103,7 @@ def spelling(value: Any) -> str | None:
             raise RecordError(f"{shown(value)} is not a single value")
         return None
     elif isinstance(value, bytes):
-        text = value.decode(errors="surrogateescape").strip()
+        text = visible(value.decode(errors="surrogateescape"))
     elif value is None or type(value).__name__ in ("NAType", "NaTType"):  # pandas' missing values
         return None
     else:
@@ -101,8 +111,17 @@ def spelling(value: Any) -> str | None:
     return None if text in MISSING else _well_formed(text)
 
 
+def visible(text: str) -> str:
+    """Trimmed, and without a terminal's colour codes or characters that show as nothing."""
+    if "\x1b" in text:
+        text = _TERMINAL_CODES.sub("", text)
+    return (text if text.isascii() else _BLANKS.sub("", text)).strip()
+
+
 def fold(text: str, case_sensitive: bool) -> str:
-    text = unicodedata.normalize("NFKC", text)
+    """As Unicode folds identifiers: no ignorable characters, NFKC, and then case folding."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", _IGNORABLE.sub("", text))
     return text if case_sensitive else text.casefold()
 
 
@@ -165,13 +184,31 @@ def to_seconds(value: Any) -> float:
         return float(epoch_seconds(to_number(as_float(value))))
     except RecordError:
         pass
-    try:
-        moment = value if isinstance(value, datetime) else datetime.fromisoformat(_iso(value))
-    except ValueError:
-        raise RecordError(
-            f"{shown(value)} is not a time, such as 2026-03-01T12:00:00Z or 1772366400"
-        ) from None
+    moment = _to_datetime(value)
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+
+def to_calendar(value: Any) -> bytes:
+    """The cell of a calendar field, by the time's own clock. That of an epoch number is UTC."""
+    try:
+        number = as_float(value)
+        if math.isnan(number):
+            return b""
+        moment = number_as_date(number) or _EPOCH + timedelta(0, float(epoch_seconds(number)) // 1)
+    except (ValueError, OverflowError, RecordError):
+        moment = _to_datetime(value)
+    return calendar_cell(moment.hour, moment.isoweekday(), moment.month)
+
+
+def number_as_date(number: float) -> datetime | None:
+    """The date that a number such as 20260301 spells, with or without the time of day."""
+    digits = f"{number:.0f}" if number.is_integer() else ""
+    if len(digits) not in _DATE_FORMS or not "1900" <= digits[:4] <= "2100":
+        return None
+    try:
+        return datetime.strptime(digits, _DATE_FORMS[len(digits)]).replace(tzinfo=UTC)
+    except ValueError:
+        return None
 
 
 def epoch_seconds(number: Any) -> Any:
@@ -196,8 +233,8 @@ def to_text(value: Any, case_sensitive: bool) -> bytes:
         counted = [(token, 1.0) for token in value]
     else:
         return fold(spelling(value) or "", case_sensitive).encode()
-    tokens = ((_token(token), count) for token, count in counted if count)
-    return tokens_cell((fold(token, case_sensitive), count) for token, count in tokens if token)
+    tokens = ((fold(_token(token) or "", case_sensitive), n) for token, n in counted if n)
+    return tokens_cell((token, count) for token, count in tokens if token)
 
 
 def as_float(value: Any) -> float:
@@ -245,12 +282,17 @@ def _sum_of_parts(sign: str, parts: list[str], units: tuple[int, ...]) -> Decima
     return -total if sign == "-" else total
 
 
-def _iso(value: Any) -> str:
-    return value.isoformat() if isinstance(value, date) else str(value).strip()
+def _to_datetime(value: Any) -> datetime:
+    try:
+        return value if isinstance(value, datetime) else datetime.fromisoformat(visible(str(value)))
+    except ValueError:
+        raise RecordError(
+            f"{shown(value)} is not a time, such as 2026-03-01T12:00:00Z or 1772366400"
+        ) from None
 
 
 def _token(value: Any) -> str | None:
-    return _well_formed(value.strip()) if isinstance(value, str) else spelling(value)
+    return _well_formed(visible(value)) if isinstance(value, str) else spelling(value)
 
 
 def _well_formed(text: str) -> str:

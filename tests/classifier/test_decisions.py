@@ -79,8 +79,11 @@ def test_shares_add_up_to_the_posterior(options, seed):
         odds = posterior[why["against"]] / posterior[why["for"]]
         assert math.exp(-why["log_odds"]) == pytest.approx(odds, rel=1e-9)
         assert why["prior"] + sum(why["fields"].values()) == pytest.approx(why["log_odds"])
-        assert why["tokens"].keys() == {name for name in ("body", "tags", "title") if x[name]}
+        several = "body", "tags", "title", "name", "review", "day"
+        assert why["tokens"].keys() == {name for name in several if x[name]}
         for name, shares in why["tokens"].items():
+            if name in ("name", "review") and "adaptive" in options:
+                continue  # its scorer does not see n-grams
             assert sum(shares.values()) == pytest.approx(why["fields"][name], abs=1e-9)
 
 

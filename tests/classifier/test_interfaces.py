@@ -39,7 +39,8 @@ INTEGERS = [0, 1, 2, 7, -40], [2**53 + 1]
 NUMERALS = ["1", "2.50", "-3", "1e3", "+7"], ["NA", "?", " 4 ", "５", "lots", "1_0", "inf"]
 WORDS = ["red", "Red", "green", "Größe", "1", "1.0", "007"], ["?", "NA", " red ", "ＲＥＤ"]
 COLOURS = ["red", "Red", "green"], ["?", "1"]
-PROSE = ["win a prize", "See you at noon", "味道很好", "cafe\u0301 au lait"], ["?", " ", "ok"]
+PROSE = ["win a prize", "See you at noon", "味道很好", "cafe\u0301 au lait"], ["?", " ", "o\u200bk"]
+DURATIONS = ["00:03:25", "PT1.5S", "1 day, 0:00:01"], ["7", "P1M", "?"]
 WEIGHTS = [1.0, 1.0, 0.5, 3.0, 0.0], [-1.0, math.nan, 1e100, 1e151]
 EPOCHS = [1.7e9 + 7 * i for i in range(9)], [1.7e12, 9e9, math.nan, math.inf]
 ISO_TIMES = (
@@ -49,11 +50,12 @@ ISO_TIMES = (
 LABELS = ["a", "b", "B ", "c"], ["?", "d"]
 COLUMNS = {
     "numeric": [FLOATS, INTEGERS, NUMERALS],
-    "binned": [FLOATS, NUMERALS],
+    "binned": [FLOATS, NUMERALS, DURATIONS],
     "categorical": [WORDS, INTEGERS],
     "text": [PROSE],
     "bernoulli": [PROSE, WORDS],
     "complement": [PROSE],
+    "calendar": [EPOCHS, ISO_TIMES],
     "ignored": [WORDS],
 }
 PYTHON_VALUES = [

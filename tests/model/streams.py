@@ -16,6 +16,11 @@ FIELDS = {
     "body": "text",
     "tags": "bernoulli",
     "title": {"kind": "complement", "alpha": 0.5},
+    "name": {"kind": "text", "chars": [2, 3]},
+    "review": {"kind": "bernoulli", "words": [1, 2]},
+    "day": "calendar",
+    "milk": {"kind": "categorical", "count_missing": True},
+    "wait": "numeric",
 }
 PLAIN = {}
 BY_RECORDS = {"half_life": 7}
@@ -45,6 +50,11 @@ def stream(seed, size=150):
             "body": words(c),
             "tags": words(c),
             "title": words(c),
+            "name": words(c)[:7],
+            "review": words(c),
+            "day": f"2024-0{1 + c}-1{rng.randrange(3)}T{10 + rng.randrange(c + 2)}:00:00+05:30",
+            "milk": "t" if rng.random() < 0.2 * c else None,
+            "wait": f"00:0{c}:{rng.randrange(10, 60)}",
             "at": 1.7e9 + 3 * i - rng.choice([0, 0, 0, 50]),
         }
         x = {

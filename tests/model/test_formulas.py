@@ -3,6 +3,7 @@
 import bisect
 import math
 from collections import Counter
+from datetime import datetime
 
 import numpy as np
 import pytest
@@ -69,6 +70,22 @@ def bernoulli(terms, own, others):
     return sum(math.log(p if term in terms else 1 - p) for term, p in present.items())
 
 
+def runs(units, sizes):
+    return [tuple(units[i : i + n]) for n in sizes for i in range(len(units) - n + 1)]
+
+
+def calendar_parts(text):
+    moment = datetime.fromisoformat(text)
+    return moment.hour, moment.weekday(), moment.month
+
+
+def calendar(parts, *groups):
+    return sum(
+        multinomial([part], *([([v[i]], w) for v, w in group] for group in groups))
+        for i, part in enumerate(parts)
+    )
+
+
 FORMULAS = {  # how each field's value is read, and how it is scored
     "number": (float, gaussian),
     "often_constant": (float, gaussian),
@@ -78,6 +95,11 @@ FORMULAS = {  # how each field's value is read, and how it is scored
     "body": (str.split, multinomial),
     "tags": (lambda v: set(v.split()), bernoulli),
     "title": (str.split, lambda terms, own, others: -multinomial(terms, others, own, 0.5)),
+    "name": (lambda v: runs(f" {v.strip()} ", (2, 3)), multinomial),
+    "review": (lambda v: set(runs(v.split(), (1, 2))), bernoulli),
+    "day": (calendar_parts, calendar),
+    "milk": (lambda v: [v], multinomial),
+    "wait": (lambda v: 60.0 * int(v[3:5]) + int(v[6:]), gaussian),
 }
 
 
@@ -87,11 +109,12 @@ def posterior(records, query):
     for c in prior:
         joint[c] = math.log(prior[c])
         for name, (read, score) in FORMULAS.items():
-            seen = [(read(x[name]), w, y) for x, y, w in records if x[name] not in (None, "")]
+            missing = () if name == "milk" else (None, "")
+            seen = [(read(x[name]), w, y) for x, y, w in records if x[name] not in missing]
             own, others = ([(v, w) for v, w, y in seen if (y == c) is it] for it in (True, False))
             if score is gaussian:
                 others = [[(v, w) for v, w, y in seen if y == each] for each in prior]
-            if query[name] not in (None, ""):
+            if query[name] not in missing:
                 joint[c] += score(read(query[name]), own, others)
     total = np.logaddexp.reduce(list(joint.values()))
     return {c: math.exp(value - total) for c, value in joint.items()}
@@ -172,6 +195,12 @@ def test_a_field_that_never_varies_says_nothing():
         ("az`az{az@abcdefgh_abcdefghi9z", {"az": 3, "abcdefgh": 1, "abcdefghi9z": 1}),
         ("Ｓtraße café ☺", {"strasse": 1, "café": 1, "☺": 1}),
         ("ok很好吃", {"ok": 1, "很": 1, "好": 1, "吃": 1, "很好": 1, "好吃": 1}),
+        ("cl\u00adaim yo\u200bur fr\u2062ee", {"claim": 1, "your": 1, "free": 1}),
+        ("\x1b[1;31mERROR\x1b(B\x1b[m\x1b[K ❤\ufe0fyou", {"error": 1, "❤": 1, "you": 1}),
+        ("cafe\u200d\u0301", {"café": 1}),
+        ("แย่ ๒๕", {"แ": 1, "ย": 1, "่": 1, "แย": 1, "ย่": 1, "๒๕": 1}),
+        ("맛이 좋다", {"맛": 1, "이": 1, "맛이": 1, "좋": 1, "다": 1, "좋다": 1}),
+        (["\x1b[31mA\u200db", "\u200d", "좋다"], {"ab": 1, "좋다": 1}),
         (["New York", "new york"], {"new york": 2}),
         ({"a": 2.5, "b": 0}, {"a": 2.5}),
     ],

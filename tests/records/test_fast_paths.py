@@ -56,7 +56,9 @@ def test_numbers_at_and_beside_the_middle_of_two_floats():
     assert check_numbers([f"{middle:.18e}" for middle in middles] + list(map(str, ties))) < 500
 
 
-tricky = st.sampled_from("aZ \t\x1c\x85\u00a0\u3000\u2028?ßİΣςﬁ㎡ﷺe\u0301¨ｶﾞ\u1112\u1161中😀\ufe0f")
+tricky = st.sampled_from(
+    "aZ \t\x1c\x85\u00a0\u3000\u2028?ßİΣςﬁ㎡ﷺe\u0301¨ｶﾞ\u1112\u1161中😀\ufe0f\u200b\u200d\x1b[m"
+)
 
 
 @given(st.lists(st.text(tricky | st.characters(codec="utf-8"))), st.booleans())
@@ -114,3 +116,23 @@ def test_a_column_of_durations_is_typed_as_its_records_are(unit, role):
     frame = Frame(pl.DataFrame({"d": durations, "t": texts, "y": 1}))
     fields = {"t": "binned"} | ({} if role else {"d": "numeric"})
     check_columns_equal_records(frame, fields, **({role: "d"} if role else {}))
+
+
+STAMPS = ["2024-02-29T23:30:00-08:00", "2024-03-01 00:00:00.5Z", "2024-03-01T05:00:00+25:00"]
+EPOCHS = [1_709_251_199.9, 1_709_251_200_123, 0, -1.5, 20_240_301, 202_403_011_730, 9e10, 1e200]
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pl.Series([*STAMPS, "2024-03-01", "2024-02-30T00:00:00", "?", "soon", "1709251200", None]),
+        pl.Series([*EPOCHS, math.inf, None], dtype=pl.Float64),
+        pl.Series([1_709_251_200_000, None]).cast(pl.Datetime("ms", "Asia/Kathmandu")),
+        pl.Series([19_783, None]).cast(pl.Date),
+        pl.Series([10**9, None]).cast(pl.Duration("ms")),
+        pl.Series([None, None]),
+    ],
+)
+def test_a_column_of_times_is_a_calendar_as_its_records_are(column):
+    frame = pl.DataFrame({"at": pl.concat([column] * 9), "y": 1})
+    check_columns_equal_records(Frame(frame), {"at": "calendar"})
