@@ -1,6 +1,7 @@
 """What all tests share: repeatable hypothesis runs, the data folder and a real Kafka broker."""
 
 import os
+import socket
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,22 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],  # a first call may compile the loops
 )
 settings.load_profile("repeatable")
+
+
+def pytest_configure(config):
+    """Keep every S3 client on loopback: off the developer's account and the metadata service."""
+    refusing, environment = socket.socket(), pytest.MonkeyPatch()
+    refusing.bind(("127.0.0.1", 0))
+    config.add_cleanup(refusing.close)
+    config.add_cleanup(environment.undo)
+    for name in [name for name in os.environ if name.startswith(("AWS_", "FSSPEC_"))]:
+        environment.delenv(name)
+    for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "FSSPEC_CONFIG_DIR"):
+        environment.setenv(name, f"{os.devnull}/none")
+    environment.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{refusing.getsockname()[1]}")
+    environment.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    environment.setenv("AWS_DEFAULT_REGION", "us-east-1")
+    environment.setenv("no_proxy", "127.0.0.1,localhost")
 
 
 def fail_skip_in_ci(report):

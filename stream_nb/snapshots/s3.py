@@ -10,7 +10,9 @@ import os
 import secrets
 import shutil
 import tempfile
+import time
 from collections.abc import Callable, Iterator
+from http import HTTPStatus
 from pathlib import Path
 from typing import BinaryIO
 
@@ -24,6 +26,7 @@ from stream_nb.snapshots.store import REJECTED, explained
 from stream_nb.snapshots.versions import Version, file_name
 
 _CHECK = "Check AWS_ENDPOINT_URL, the credentials and the bucket's name"
+_CONFLICT_PAUSES = (0.1, 0.3, 1.0, 3.0, 5.0)  # seconds before each further try
 
 
 class Bucket:
@@ -36,21 +39,20 @@ class Bucket:
         self.rejected = f"{self.name}/rejected/"
         self._s3 = s3fs.S3FileSystem(use_listings_cache=False, skip_instance_cache=True)
         self._uploaded = 0  # bytes of the refused records
+        self._has_published = False
 
     @functools.cached_property
     def path(self) -> Path:
         """A model that is removed and begun again has a new identity, and so a new folder."""
         key = f"{self.name}/identity"
         with explained(f"write to {self.name}"), _as_os_errors():
-            if self._add(key, token := secrets.token_hex(16)) and self._add(key, token):
-                self._s3.rm_file(key)
-                raise SnapshotError(
-                    f"The server of {self.name} ignores conditional writes (If-None-Match), so "
-                    "two writers could replace each other's snapshots. Upgrade it, or use a folder."
-                )
-            identity = xxhash.xxh3_128_hexdigest(key.encode() + self._s3.cat_file(key))
+            with contextlib.suppress(FileExistsError):
+                if not self._s3.exists(key):
+                    self._upload(key, lambda file: file.write(secrets.token_hex(16).encode()))
+            token = self._s3.cat_file(key)
+            self._check_conditional_writes(key, token)
         home = Path(os.environ.get("XDG_STATE_HOME") or "~/.local/state").expanduser()
-        return home / "stream-nb" / identity
+        return home / "stream-nb" / xxhash.xxh3_128_hexdigest(key.encode() + token)
 
     def versions(self) -> dict[Version, int]:
         with _as_os_errors():
@@ -72,36 +74,73 @@ class Bucket:
     def held(self) -> Iterator[None]:
         with folder_lock(self.path, self.name):
             (self.path / REJECTED).unlink(missing_ok=True)  # what no snapshot covers is read again
-            self._uploaded = 0
+            self._uploaded, self._has_published = 0, False
             yield
 
     def create(self, number: int, write: Callable[[BinaryIO], None]) -> None:
+        prefix = f"{number:08}-"
+        ours = f"{prefix}{secrets.token_hex(4)}.jsonl"
         if (spool := self.path / REJECTED).exists() and spool.stat().st_size > self._uploaded:
             with spool.open("rb") as source:
                 source.seek(self._uploaded)
-                key = f"{self.rejected}{number:08}-{secrets.token_hex(4)}.jsonl"
-                self._upload(key, lambda file: shutil.copyfileobj(source, file))
+                self._upload(self.rejected + ours, lambda file: shutil.copyfileobj(source, file))
                 self._uploaded = source.tell()
         self._upload(f"{self.name}/{file_name(number)}", write)
+        if not self._has_published:  # a run that crashed may have got as far as its refused records
+            with _as_os_errors():
+                for key in self._s3.find(self.rejected, prefix=prefix):
+                    if Path(key).name != ours:
+                        self._s3.rm_file(key)
+        self._has_published = True
 
     def remove(self, version: Version) -> None:
         with _as_os_errors():
             self._s3.rm_file(f"{self.name}/{version.name}")
 
-    def _upload(self, key: str, write: Callable[[BinaryIO], None]) -> None:
-        """Through a file, so that a write that fails leaves no part of an object."""
-        with tempfile.NamedTemporaryFile() as file, _as_os_errors():
+    def _upload(self, key: str, write: Callable[[BinaryIO], object]) -> None:
+        """Create an object, or raise FileExistsError if another writer has.
+
+        It goes through a file, so that a write that fails leaves no part of an object. A token
+        shows that it is ours, since a request can take effect and still be answered with an error.
+        """
+        token, pauses = secrets.token_hex(16), list(_CONFLICT_PAUSES)
+        with tempfile.NamedTemporaryFile() as file:
             write(file)  # type: ignore[arg-type]
             file.flush()
-            self._s3.put_file(file.name, key, mode="create")
+            while True:
+                try:
+                    with _as_os_errors():
+                        self._s3.put_file(file.name, key, mode="create", Metadata={"token": token})
+                    return
+                except OSError as error:
+                    with contextlib.suppress(FileNotFoundError), _as_os_errors():
+                        if token in self._s3.metadata(key).values():
+                            return
+                    if _status(error) == HTTPStatus.PRECONDITION_FAILED:
+                        raise FileExistsError from error
+                    if _status(error) != HTTPStatus.CONFLICT or not pauses:
+                        raise
+                    time.sleep(pauses.pop(0))
 
-    def _add(self, key: str, text: str) -> bool:
+    def _check_conditional_writes(self, key: str, content: bytes) -> None:
+        """The server itself must refuse to write an object again. An old s3fs only looks first."""
         try:
-            with _as_os_errors():
-                self._s3.pipe_file(key, text.encode(), mode="create")
-        except FileExistsError:
-            return False
-        return True
+            self._upload(key, lambda file: file.write(content))
+        except FileExistsError as error:
+            if _status(error) == HTTPStatus.PRECONDITION_FAILED:
+                return
+        raise SnapshotError(
+            f"Two writers could replace each other's snapshots in {self.name}: its server ignores "
+            f"conditional writes (If-None-Match), or s3fs {s3fs.__version__} does not send them. "
+            "Upgrade the one at fault, or use a folder."
+        )
+
+
+def _status(error: BaseException | None) -> int | None:
+    """The HTTP status of the answer that caused an error."""
+    if isinstance(error, ClientError):
+        return int(error.response["ResponseMetadata"]["HTTPStatusCode"])
+    return _status(error.__cause__) if error else None
 
 
 @contextlib.contextmanager
@@ -110,10 +149,3 @@ def _as_os_errors() -> Iterator[None]:
         yield
     except (BotoCoreError, ClientError, PermissionError, ValueError) as error:
         raise OSError(f"{str(error).rstrip('.')}. {_CHECK}") from error
-    except OSError as error:
-        # s3fs knows a lost race only by a detail of the answer that AWS alone sends.
-        if isinstance(cause := error.__cause__, ClientError) and (
-            cause.response["Error"]["Code"] in ("PreconditionFailed", "ConditionalRequestConflict")
-        ):
-            raise FileExistsError from error
-        raise

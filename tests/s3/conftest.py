@@ -1,4 +1,4 @@
-"""A real S3 server on loopback, and an environment that can reach no other."""
+"""A real S3 server on loopback. tests/conftest.py sees to it that no other can be reached."""
 
 import json
 import os
@@ -13,23 +13,18 @@ import s3fs
 
 from tests.broker import free_ports
 from tests.broker.topic import wait_until
+from tests.promises.scene import Scene
+from tests.s3.proxy import running_proxy
 
 KEY, SECRET = "test-key", "test-secret-never-shown"
 _CACHED = Path(__file__).parents[2] / ".cache/seaweedfs/bin"
 
 
 def _environment(folder, port):
-    kept = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
-    return kept | {
+    return {
         "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",
         "AWS_ACCESS_KEY_ID": KEY,
         "AWS_SECRET_ACCESS_KEY": SECRET,
-        "AWS_DEFAULT_REGION": "us-east-1",
-        "AWS_EC2_METADATA_DISABLED": "true",
-        "AWS_CONFIG_FILE": os.devnull,
-        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
-        "NO_PROXY": "127.0.0.1",
-        "no_proxy": "127.0.0.1",
         "XDG_STATE_HOME": str(folder / "state"),
     }
 
@@ -55,7 +50,7 @@ def server(tmp_path_factory):
         pytest.skip("The S3 tests need SeaweedFS's `weed`, which .ci/run installs.")
     folder, ports = tmp_path_factory.mktemp("seaweedfs"), free_ports(8)
     with (
-        mock.patch.dict(os.environ, _environment(folder, ports[0]), clear=True),
+        mock.patch.dict(os.environ, _environment(folder, ports[0])),
         _start(weed, folder, ports) as process,
     ):
 
@@ -81,3 +76,18 @@ def s3(server):
 def url(server):
     """Of a model directory that does not exist yet."""
     return f"s3://models/{uuid.uuid4().hex}"
+
+
+@pytest.fixture
+def scene(tmp_path, url):
+    scene = Scene(tmp_path)
+    scene.model = url
+    return scene
+
+
+@pytest.fixture
+def proxy(server, monkeypatch):
+    """Clients that are made from here on reach the server through it."""
+    with running_proxy(os.environ["AWS_ENDPOINT_URL"]) as running:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{running.server_port}")
+        yield running

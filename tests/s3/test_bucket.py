@@ -20,13 +20,6 @@ from tests.s3.conftest import SECRET
 
 
 @pytest.fixture
-def scene(tmp_path, url):
-    scene = Scene(tmp_path)
-    scene.model = url
-    return scene
-
-
-@pytest.fixture
 def local(tmp_path):
     return Scene(tmp_path / "local")
 
@@ -131,13 +124,6 @@ def test_a_snapshot_of_several_parts_is_conditional_too(writer_elsewhere, url):
     with pytest.raises(FileExistsError):
         store.create(1, lambda file: file.truncate(110_000_000))
     assert len(ModelDirectory(url).load().state["model"]["zeros"]) == 14_000_000
-
-
-def test_a_server_that_ignores_conditions_is_refused(url, s3, monkeypatch):
-    store = ModelDirectory(url).store
-    monkeypatch.setattr(store._s3, "pipe_file", lambda key, data, mode: s3.pipe_file(key, data))
-    with pytest.raises(SnapshotError, match="ignores conditional writes"), store.held():
-        pass
 
 
 def test_a_model_begun_again_shares_nothing_with_the_removed_one(scene, s3, url):
