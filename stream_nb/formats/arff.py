@@ -1,4 +1,4 @@
-"""Weka's ARFF, dense or sparse. The kinds that its header declares beat inference."""
+"""Weka's ARFF, dense or sparse, with commas or tabs. The kinds that it declares beat inference."""
 
 import re
 from collections.abc import Collection
@@ -14,10 +14,15 @@ from stream_nb.settings import Field, Kind
 if TYPE_CHECKING:
     import polars as pl
 
-_QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
-_CELL = re.compile(rf"\s*+({_QUOTED}|[^,%]*+)\s*+(,|%|$)")
-_SPARSE_CELL = re.compile(rf"\s*+(\d{{1,9}})\s++({_QUOTED}|[^,]*+)\s*+(,|$)")
-_ATTRIBUTE = re.compile(rf"\s*@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\{{.*\}}|\w+)", re.IGNORECASE)
+_QUOTED = r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+\""""
+_CELL = re.compile(rf"\s*+({_QUOTED}|[^,%\t\n]*+)(?:\s*+(?:,|(%|\Z))| *+[\t\n])")
+_SPARSE_CELL = re.compile(rf"\s*+(\d{{1,9}})\s++({_QUOTED}|[^,\t]*+)(?:\s*+(?:,|$)| *+\t)")
+# It may take several lines, with comments. Only the start of a word opens a quote or a comment.
+_NOMINAL = rf"\{{(?:\s|%.*)*+(?P<values>(?:(?<![^\s,{{])(?:{_QUOTED}|%.*)|[^{{}}])*+)\}}"
+_ATTRIBUTE = re.compile(
+    rf"^[ \t]*+@attribute\s+({_QUOTED}|[^\s{{]+)\s*+({_NOMINAL}|\w+|\{{)",
+    re.IGNORECASE | re.MULTILINE,
+)
 _DATA = re.compile(rb"(?:^|[\r\n])[ \t]*@data[^\r\n]*(?:\r\n|\n|\r(?=[^\n]))", re.IGNORECASE)
 _KINDS: dict[str, Kind] = {
     "numeric": "numeric",
@@ -44,16 +49,18 @@ def read_header(head: bytes, final: bool) -> Header | None:
             raise StreamNBError("The ARFF header has no @data line. Check the file, or --format.")
         return None
     fields, defaults = {}, []
-    for line in head[: end.start()].decode(errors="replace").splitlines():
-        if attribute := _ATTRIBUTE.match(line):
-            name, declared = _unquoted(attribute[1]), attribute[2]
-            kind = "categorical" if declared[0] == "{" else _KINDS.get(declared.lower())
-            if kind is None or name in fields:
-                problem = "is declared twice" if kind else f"is {declared}, which is not supported"
-                raise StreamNBError(f"The ARFF attribute {name!r} {problem}.")
-            fields[name] = Field(kind)
-            zero = "0" if kind == "numeric" else ""
-            defaults.append(_cells(declared[1:-1])[0] if kind == "categorical" else zero)
+    lines = head[: end.start()].decode(errors="replace").splitlines()
+    for attribute in _ATTRIBUTE.finditer("\n".join(lines)):
+        name, declared, values = _unquoted(attribute[1]), attribute[2], attribute["values"]
+        if declared == "{":
+            raise StreamNBError(f"The values of the ARFF attribute {name!r} have no closing }}.")
+        kind = _KINDS.get(declared.lower()) if values is None else "categorical"
+        if kind is None or name in fields:
+            problem = "is declared twice" if kind else f"is {declared}, which is not supported"
+            raise StreamNBError(f"The ARFF attribute {name!r} {problem}.")
+        fields[name] = Field(kind)
+        zero = "0" if kind == "numeric" else ""
+        defaults.append(zero if values is None else _cells(values)[0])
     return Header(fields, defaults, min(end.end(), len(head)))
 
 
@@ -94,6 +101,8 @@ class _Rows(TextTable):
         if is_sparse(len(self.data), self.size, len(self.names)):
             return super().columns(numeric)
         lines = pl.Series(self.texts(), dtype=pl.String)
+        if b"\t" in self.data:
+            lines = lines.str.strip_chars(" \t").str.replace_all(r"[ \t]*,[ \t]*| *\t[ \t]*", ",")
         cells = lines.str.split_exact(",", len(self.names) - 1).struct.rename_fields(self.names)
         commas = lines.str.count_matches(",", literal=True)
         special = lines.str.contains(r"""['"{%]""") | (commas != len(self.names) - 1)
@@ -114,7 +123,7 @@ def _cells(text: str) -> list[str]:
     cells = []
     for match in _CELL.finditer(text):
         cells.append(_unquoted(match[1]))
-        if match[2] != ",":
+        if match[2] is not None:  # a comment, or the end
             break
     return cells
 
