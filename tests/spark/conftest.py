@@ -1,6 +1,7 @@
 import shutil
 from pathlib import Path
 
+import pyspark
 import pytest
 
 from tests.broker.jvm import jars
@@ -17,8 +18,11 @@ def master(tmp_path_factory):
 
 
 @pytest.fixture(scope="package")
-def cluster(master):
-    connector = str(jars(Path(__file__).with_name("pom.xml")) / "*")
+def cluster(master, tmp_path_factory):
+    pom = tmp_path_factory.mktemp("connector", numbered=False) / "pom.xml"
+    template = Path(__file__).with_name("pom.xml").read_text()
+    pom.write_text(template.replace("SPARK_VERSION", pyspark.__version__))
+    connector = str(jars(pom) / "*")
     paths = {f"spark.{side}.extraClassPath": connector for side in ("driver", "executor")}
     with session(master, paths) as running:
         yield running

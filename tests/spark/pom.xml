@@ -1,4 +1,4 @@
-<!-- Names the jars of Spark's Kafka connector, for the pinned pyspark. Nothing is built from it. -->
+<!-- Names the jars of Spark's Kafka connector, for conftest.py to fill in. Nothing is built from it. -->
 <project>
   <modelVersion>4.0.0</modelVersion>
   <groupId>stream-nb</groupId>
@@ -9,7 +9,7 @@
     <dependency>
       <groupId>org.apache.spark</groupId>
       <artifactId>spark-sql-kafka-0-10_2.13</artifactId>
-      <version>4.3.0</version>
+      <version>SPARK_VERSION</version>
       <!-- Spark has its own versions of these. -->
       <exclusions>
         <exclusion>

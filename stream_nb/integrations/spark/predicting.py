@@ -7,8 +7,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
-from pyspark.sql.pandas.types import from_arrow_type
-from pyspark.sql.types import StructField, StructType
+from pyspark.sql.types import StructType
 
 from stream_nb.classifier.naive_bayes import NaiveBayes
 from stream_nb.errors import SettingsError
@@ -33,7 +32,8 @@ def predict(dataframe: DataFrame, model: NaiveBayes | str | os.PathLike[str]) ->
     # A learner cannot be pickled for the executors, but the model around it can.
     fixed = copy.copy(model) if isinstance(model, NaiveBayes) else NaiveBayes.load(model)
     kinds = _labels(fixed._learner).type, pa.map_(pa.string(), pa.float64()), pa.string()
-    added = map(StructField, _ADDED, map(from_arrow_type, kinds))
+    empty = pa.schema(zip(_ADDED, kinds, strict=True)).empty_table()
+    added = dataframe.sparkSession.createDataFrame(empty).schema
 
     def answer(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         stride = max(_CELLS // max(len(fixed.classes), 1), 1)

@@ -6,7 +6,6 @@ from enum import Enum, auto
 import polars as pl
 import pyarrow as pa
 from pyspark.sql import DataFrame
-from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import UserDefinedType
 
 from stream_nb.connectors.source import MAX_ROWS
@@ -56,7 +55,7 @@ class Shape(Enum):
 def first_rows(frame: DataFrame, count: int) -> pa.Table:
     """In the frame's order, which `limit` followed by `toArrow` would not keep."""
     rows = [row.asDict(recursive=True) for row in frame.take(count)]
-    return pa.Table.from_pylist(rows, to_arrow_schema(frame.schema, timezone="UTC"))
+    return pa.Table.from_pylist(rows, frame.limit(0).toArrow().schema)
 
 
 def coalesced(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
