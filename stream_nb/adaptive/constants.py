@@ -44,6 +44,10 @@ MAX_ADVANTAGE = 50.0
 ADVANTAGE_DECAY = 0.9995  # from one record to the next
 MIN_PROBABILITY = 1e-15  # bounds the log loss of one record
 
+# Catching up with a plain model that had learned before the mode was switched on
+INITIAL_DEFICIT = 16.0  # right answers that the scorer must gain on it; too many to gain by luck
+DEFICIT_RELIEF = 0.002  # taken off by each record, so that a scorer which is as good gets there too
+
 # Input that is sorted by label
 SORTED_FRACTION = 0.25  # of a class's records, in one unbroken run
 SORTED_PENALTY = 0.1  # taken from the advantage by each record of such a run

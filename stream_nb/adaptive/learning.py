@@ -8,7 +8,9 @@ import numpy as np
 from stream_nb.adaptive.constants import (
     ADVANTAGE_DECAY,
     COEFFICIENT_RATE,
+    DEFICIT_RELIEF,
     GRADIENT_DECAY,
+    INITIAL_DEFICIT,
     LEARNING_RATE,
     MAX_ADVANTAGE,
     MAX_IMPORTANCE,
@@ -66,9 +68,13 @@ def _learn_from_error(
     stream, scores = state.stream[0], scratch.scores[: step.classes]
     importance = step.weight / max(stream.mean_weight, step.weight / MAX_IMPORTANCE)
     plain_loss = _log_loss(scores["plain"], class_weights, step.label, scores["error"])
+    plain_is_right = stream.deficit > 0 and scores["error"].argmax() == step.label
     loss = _log_loss(scores["total"], class_weights, step.label, scores["error"])
     advantage = ADVANTAGE_DECAY * (stream.advantage + importance * (plain_loss - loss))
     if not labels_are_sorted(state):  # which would teach the weights only which class came last
+        if stream.deficit:  # less log loss is not enough: it may come from being unsure
+            gain = int(scores["error"].argmax() == step.label) - int(plain_is_right)
+            stream.deficit = min(max(stream.deficit - gain - DEFICIT_RELIEF, 0.0), INITIAL_DEFICIT)
         scores[step.label].error -= 1
         for score in scores:
             score.error *= importance

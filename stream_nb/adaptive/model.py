@@ -1,12 +1,13 @@
 """The adaptive model: the plain model, and a second scorer that answers while it does better."""
 
+import copy
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import xxhash
 
-from stream_nb.adaptive.constants import BUDGET_FRACTION
+from stream_nb.adaptive.constants import BUDGET_FRACTION, INITIAL_DEFICIT
 from stream_nb.adaptive.features import (
     STORED_BYTES,
     FeatureTable,
@@ -15,7 +16,8 @@ from stream_nb.adaptive.features import (
     max_features,
 )
 from stream_nb.adaptive.learning import learn
-from stream_nb.adaptive.scoring import score
+from stream_nb.adaptive.merging import merge_state, merged_table
+from stream_nb.adaptive.scoring import is_answering, score
 from stream_nb.adaptive.state import (
     BYTES_PER_CLASS,
     BYTES_PER_FIELD_AND_CLASS,
@@ -57,9 +59,17 @@ class AdaptiveModel(Model):
         self._field_names: list[str] = []  # in the order of the arrays of `Rows`
         super().__init__(settings)
 
+    @classmethod
+    def around(cls, plain: Model, settings: Settings) -> Self:
+        """Take over a plain model, which answers until the scorer catches up. Configure next."""
+        model = cls(settings)
+        vars(model).update(vars(plain))
+        model._state.stream["deficit"] = INITIAL_DEFICIT if plain.prior.records else 0.0
+        return model
+
     @property
     def answering(self) -> str:
-        return "adaptive" if self._state.stream["advantage"][0] > 0 else super().answering
+        return "adaptive" if is_answering(self._state) else super().answering
 
     def budget(self, fields: Mapping[str, Field], settings: Settings) -> Budget:
         plain = super().budget(fields, settings)
@@ -103,6 +113,20 @@ class AdaptiveModel(Model):
             names = [*self._field_names, _NEIGHBOUR_EVIDENCE]
             evidence.update(zip(names, by_field.swapaxes(0, 1)[:-1], strict=True))
         self._decide(rows, scores)
+
+    def merge(self, other: Model, classes: Array, names: Mapping[str, str]) -> None:
+        """Keys are hashed from names, so a field that `other` spells otherwise adds no feature."""
+        assert isinstance(other, AdaptiveModel)
+        scales, width = (
+            copy.deepcopy(self.prior).merge(other.prior, classes),
+            len(self.prior.weights),
+        )
+        super().merge(other, classes, names)
+        theirs = other._state.rearranged(other._field_names, self._field_names, width, classes)
+        merge_state(self._state, theirs, scales)
+        self._table = merged_table(self._table, other._table, self._state, classes, scales)
+        if self._table.vocabulary.size > max_features(self._table, width, self._table_budget):
+            self._evict(width)
 
     def remove(self, name: str) -> None:
         super().remove(name)
@@ -170,7 +194,8 @@ class AdaptiveModel(Model):
 
     def _rearrange(self, names: list[str], classes: int) -> None:
         if names != self._field_names or classes != len(self._state.classes):
-            state = self._state.rearranged(self._field_names, names, classes)
+            kept = np.arange(min(classes, len(self._state.classes)))
+            state = self._state.rearranged(self._field_names, names, classes, kept)
             self._scratch = Scratch.of(len(self._scratch.terms), len(names), classes)
             self._state, self._field_names = state, names
 
@@ -221,7 +246,7 @@ def _run(
         fits = has_room(table.vocabulary, room, room * STORED_BYTES)
         if not fits or classes > table.cells.shape[1]:
             return NEEDS_ROOM, row, room, classes
-        scores, answers = scratch.scores, state.stream[0].advantage > 0
+        scores, answers = scratch.scores, is_answering(state)
         for c in range(step.classes):
             scores[c].numeric, scores[c].plain = numeric[step.slot, c], likelihoods[step.slot, c]
         if answers or step.label != NONE:
@@ -268,6 +293,7 @@ def _renamed_from_format_1(old: dict[str, Any]) -> dict[str, Any]:
     stream = old["stream"] | {
         "mean_weight": old["stream"]["typical"],
         "advantage": old["stream"]["lead"],
+        "deficit": np.zeros(1),
     }
     return old | {
         "stream": stream,

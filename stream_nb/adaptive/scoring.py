@@ -60,6 +60,12 @@ def score(
 
 
 @inlined
+def is_answering(state: State) -> bool:
+    """Whether the scorer gives the answers, and not the plain model."""
+    return bool(state.stream[0]["advantage"] > 0 and not state.stream[0]["deficit"])
+
+
+@inlined
 def labels_are_sorted(state: State) -> bool:
     """Whether the latest label's records are arriving all at once."""
     stream = state.stream[0]

@@ -6,7 +6,7 @@ import numpy as np
 
 from stream_nb.adaptive.constants import INITIAL_ADVANTAGE, NEIGHBOURS
 from stream_nb.model.terms import TERM
-from stream_nb.native.arrays import Array, resized
+from stream_nb.native.arrays import Array
 
 NUMBER, CATEGORY, TEXT = range(3)  # the kinds of field
 NEIGHBOUR, NUMERIC = range(2)  # the coefficients that belong to no one field
@@ -23,6 +23,7 @@ _STREAM = np.dtype(
         ("repeats", "i8"),  # how many records before the latest had that label too, without a break
         ("mean_weight", "f8"),
         ("advantage", "f8"),  # how much less log loss than the plain model it has had of late
+        ("deficit", "f8"),  # right answers that it must yet gain on a plain model with a head start
     ]
 )
 _CLASS = np.dtype([("records", "i8"), *_PARAMETER])  # the weight is a bias
@@ -87,18 +88,22 @@ class State(NamedTuple):
             np.zeros((0, 0, NEIGHBOURS), np.int8),
         )
 
-    def rearranged(self, old_names: list[str], names: list[str], classes: int) -> "State":
-        """This state laid out for other fields and classes. New ones start at zero."""
+    def rearranged(
+        self, old_names: list[str], names: list[str], classes: int, numbers: Array
+    ) -> "State":
+        """This state laid out for other fields and classes. New ones start at zero.
+
+        `numbers` says what its first classes become. Any others are dropped.
+        """
         position = {name: f for f, name in enumerate(old_names)}
         new = [f for f, name in enumerate(names) if name in position]
         old = [position[names[f]] for f in new]
-        kept = min(classes, len(self.classes))
         fields, cells = np.zeros(len(names), _FIELD), np.zeros((len(names), classes), CELL)
         recent = np.zeros((classes, len(names), NEIGHBOURS), np.int8)
-        fields[new], cells[new, :kept] = self.fields[old], self.cells[old, :kept]
-        for c in range(kept):  # a class at a time, so that there is no third copy
-            recent[c, new] = self.recent[c, old]
-        biases = resized(self.classes, classes)
+        biases = np.zeros(classes, _CLASS)
+        fields[new], biases[numbers] = self.fields[old], self.classes[: len(numbers)]
+        for c, number in enumerate(numbers):  # a class at a time, so that there is no third copy
+            cells[new, number], recent[number, new] = self.cells[old, c], self.recent[c, old]
         return self._replace(classes=biases, fields=fields, cells=cells, recent=recent)
 
 
