@@ -4,6 +4,7 @@ RUNNABLE := .venv/.runnable
 INSTALLED := .venv/.installed
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 DEMO := .cache/demo
+LOWEST := .cache/lowest
 SEGMENTS := $(BIN)/python -c "import river.datasets as d, sys, zipfile; \
 	z = zipfile.ZipFile(d.ImageSegments().path); sys.stdout.buffer.write(z.read(z.namelist()[0]))"
 # 200 lines at once, then ten a second, then blank ones that keep the stream open.
@@ -11,10 +12,10 @@ TRICKLE := { n=0; while read -r line; do echo "$$line"; [ $$((n += 1)) -le 200 ]
 	while echo; do sleep 1; done; }
 PORT ?= 8000
 
-.PHONY: help install demo live test lint format broker soak bench lock
+.PHONY: help install demo live test test-lowest lint format image broker soak bench lock
 
 help: ## List these targets
-	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile
 
 install: $(INSTALLED) ## Install the package and its tools into .venv
 
@@ -37,6 +38,9 @@ live: $(RUNNABLE) ## Learn from a slow stream, with the page at http://127.0.0.1
 test: $(INSTALLED) ## Run the tests; ARGS goes to pytest
 	$(BIN)/pytest $(ARGS)
 
+test-lowest: $(LOWEST)/.installed ## Run the tests on the lowest versions that pyproject.toml allows
+	NUMBA_CACHE_DIR=$(abspath $(LOWEST))/compiled $(LOWEST)/bin/pytest $(ARGS)
+
 lint: $(INSTALLED) ## Check style, types and import layers
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -46,6 +50,9 @@ lint: $(INSTALLED) ## Check style, types and import layers
 format: $(INSTALLED) ## Fix what ruff can fix
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
+
+image: ## Build the image with Docker, or else with buildah; BUILDER names one
+	docker/build.sh $(BUILDER)
 
 broker: $(INSTALLED) ## Run a Kafka broker on localhost:9092 until Ctrl-C
 	$(BIN)/python -m tests.broker
@@ -75,4 +82,11 @@ $(RUNNABLE): pyproject.toml requirements.lock | $(BIN)/python
 $(INSTALLED): pyproject.toml requirements.lock | $(BIN)/python
 	$(PIP) -r requirements.lock -e .
 	@$(BIN)/python -m compileall -q stream_nb
+	@touch $@
+
+$(LOWEST)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(LOWEST)
+	$(LOWEST)/bin/python -m pip install --quiet --disable-pip-version-check uv
+	$(LOWEST)/bin/uv pip install --python $(LOWEST)/bin/python --upgrade --resolution lowest-direct \
+		--requirements pyproject.toml --all-extras --group dev --editable .
 	@touch $@

@@ -15,6 +15,7 @@ x-image: &image
 services:
   kafka:
     image: apache/kafka:4.3.0
+    restart: unless-stopped
     environment:
       CLUSTER_ID: c3RyZWFtLW5iLWRlbW8tMQ
       KAFKA_NODE_ID: "1"
