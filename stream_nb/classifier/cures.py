@@ -6,6 +6,8 @@ Each message is written once, for the commands. A flag becomes the argument of t
 import functools
 import logging
 import re
+import sys
+import traceback
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
@@ -59,14 +61,18 @@ def python_cures(function: Callable[P, T]) -> Callable[P, T]:
 
 
 def reword_logs() -> None:
-    """From now on, for every module that has been imported. No command calls this."""
+    """For the modules imported so far. Only what a call into this package causes is reworded."""
     for name in list(logging.root.manager.loggerDict):
         if name.startswith("stream_nb."):
             logging.getLogger(name).addFilter(_reword_record)
 
 
 def _reword_record(record: logging.LogRecord) -> bool:
-    if "--" in (message := record.getMessage()):
+    # The stack is looked at only now, so the single-record calls pay nothing for this.
+    packages = (
+        frame.f_globals.get("__package__") for frame, _ in traceback.walk_stack(sys._getframe(1))
+    )
+    if "--" in (message := record.getMessage()) and __package__ in packages:
         record.msg, record.args = for_python(message), ()
     return True
 
