@@ -12,14 +12,12 @@ from stream_nb.adaptive.state import CELL, State
 from stream_nb.model.sparse_table import used_cells
 from stream_nb.native.arrays import Array
 
-Scales = tuple[float, float]  # what brings our counts, and theirs, to the same time
-
 _PARAMETER = ("weight", "squares")
 
 
-def merge_state(ours: State, theirs: State, scales: Scales) -> None:
-    """Add `theirs`, which is laid out as `ours` is."""
-    by_field, overall = _merge_cells(ours.cells, theirs.cells, scales)
+def merge_state(ours: State, theirs: State, scale: float) -> None:
+    """Add `theirs`, which is laid out as `ours` is. `scale` brings its counts to our time."""
+    by_field, overall = _merge_cells(ours.cells, theirs.cells, scale)
     _average(ours.fields, theirs.fields, by_field, (*_PARAMETER, "centre", "spread"))
     _average(ours.classes, theirs.classes, overall, _PARAMETER)
     _average(ours.coefficients, theirs.coefficients, overall, _PARAMETER)
@@ -33,27 +31,26 @@ def merge_state(ours: State, theirs: State, scales: Scales) -> None:
 
 
 def merged_table(
-    ours: FeatureTable, theirs: FeatureTable, state: State, classes: Array, scales: Scales
+    ours: FeatureTable, theirs: FeatureTable, wanted: Array, classes: Array, scale: float
 ) -> FeatureTable:
-    """The features of both, in the fields of `state`. Their classes have these numbers there."""
-    wanted = np.isin(theirs.keys_and_salts[1], state.fields["salt"])
+    """Ours, which has no spare room, with their `wanted` rows. `classes` numbers their columns."""
     keys, salts = np.hstack([ours.keys_and_salts, theirs.keys_and_salts[:, wanted]])
     keys, first, rows = np.unique(keys, return_index=True, return_inverse=True)
-    size, width = ours.vocabulary.size, len(state.classes)
+    size, width = ours.cells.shape
     cells, added = (np.zeros((len(keys), width), CELL) for _ in range(2))
-    cells[rows[:size]] = used_cells(*ours, width)
+    cells[rows[:size]] = ours.cells
     added[np.ix_(rows[size:], classes)] = used_cells(*theirs, len(classes))[wanted]
-    _merge_cells(cells, added, scales)
+    _merge_cells(cells, added, scale)
     return FeatureTable.of(keys, salts[first], cells)
 
 
-def _merge_cells(ours: Array, theirs: Array, scales: Scales) -> tuple[Array, Array]:
+def _merge_cells(ours: Array, theirs: Array, scale: float) -> tuple[Array, Array]:
     """Returns their fraction of the counts in each row, and in all."""
-    added = theirs["count"] * scales[1]
-    ours["count"] = total = ours["count"] * scales[0] + added
-    by_row = _fraction(added.sum(axis=1), total.sum(axis=1))
+    added = theirs["count"] * scale
+    ours["count"] += added
+    by_row = _fraction(added.sum(axis=1), ours["count"].sum(axis=1))
     _average(ours, theirs, by_row[:, None], _PARAMETER)
-    return by_row, _fraction(added.sum(), total.sum())
+    return by_row, _fraction(added.sum(), ours["count"].sum())
 
 
 def _fraction(part: Array, total: Array) -> Array:

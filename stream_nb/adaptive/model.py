@@ -1,7 +1,7 @@
 """The adaptive model: the plain model, and a second scorer that answers while it does better."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -114,17 +114,18 @@ class AdaptiveModel(Model):
             evidence.update(zip(names, by_field.swapaxes(0, 1)[:-1], strict=True))
         self._decide(rows, scores)
 
-    def merge(self, other: Model, classes: Array, names: Mapping[str, str]) -> None:
-        """Keys are hashed from names, so a field that `other` spells otherwise adds no feature."""
-        assert isinstance(other, AdaptiveModel)
-        scales, width = (
-            copy.deepcopy(self.prior).merge(other.prior, classes),
-            len(self.prior.weights),
-        )
-        super().merge(other, classes, names)
-        theirs = other._state.rearranged(other._field_names, self._field_names, width, classes)
-        merge_state(self._state, theirs, scales)
-        self._table = merged_table(self._table, other._table, self._state, classes, scales)
+    def merge_scorers(self, parts: Iterable[tuple[Model, Array]]) -> None:
+        """Make the scorer from those of the parts, once `merge` has added up their plain models.
+
+        With each part come the numbers that its classes have here.
+        """
+        width, fields = len(self._state.classes), self._state.fields
+        self._state = State.empty().rearranged([], self._field_names, width, np.arange(0))
+        self._state.fields[["kind", "salt"]] = fields[["kind", "salt"]]
+        self._table = FeatureTable(Vocabulary.empty(), np.zeros((0, width), CELL))
+        for part, classes in parts:
+            assert isinstance(part, AdaptiveModel)
+            self._add_scorer(part, classes)
         if self._table.vocabulary.size > max_features(self._table, width, self._table_budget):
             self._evict(width)
 
@@ -155,6 +156,19 @@ class AdaptiveModel(Model):
         self._table = FeatureTable.of(
             own["keys"], own["salts"], _from_columns(own["features"], CELL)
         )
+
+    def _add_scorer(self, other: "AdaptiveModel", classes: Array) -> None:
+        """Keys are hashes, so a field that has another spelling or kind there cannot be added."""
+        _, scale = copy.deepcopy(self.prior).merge(other.prior, classes)
+        kinds = dict(zip(self._field_names, self._state.fields["kind"], strict=True))
+        their_kinds = zip(other._field_names, other._state.fields["kind"], strict=True)
+        names = [name if kinds.get(name) == kind else None for name, kind in their_kinds]
+        theirs = other._state.rearranged(
+            names, self._field_names, len(self._state.classes), classes
+        )
+        merge_state(self._state, theirs, scale)
+        wanted = np.isin(other._table.keys_and_salts[1], theirs.fields["salt"])
+        self._table = merged_table(self._table, other._table, wanted, classes, scale)
 
     def _run_with_slots(
         self, rows: Rows, scores: Scores, evidence: dict[str, Array] | None

@@ -1,5 +1,6 @@
 """The arrays of the adaptive loop: what it keeps between records, and its scratch space."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -89,7 +90,7 @@ class State(NamedTuple):
         )
 
     def rearranged(
-        self, old_names: list[str], names: list[str], classes: int, numbers: Array
+        self, old_names: Sequence[str | None], names: list[str], classes: int, numbers: Array
     ) -> "State":
         """This state laid out for other fields and classes. New ones start at zero.
 
