@@ -66,9 +66,13 @@ class Output:
         self.write(b"")
 
     def rotated_file(self, mark: Mark) -> "Output | None":
-        """The newest file beside this one, and named like it, that the mark was made on."""
+        """The newest file that the mark was made on, of those with this name and a number or date.
+
+        Any other may be a backup, or the output of another model on the same records.
+        """
         assert self.path
-        named = self.path.parent.glob(f"{glob.escape(self.path.stem)}*")
+        names = map(glob.escape, (self.path.name, self.path.stem))
+        named = (path for name in names for path in self.path.parent.glob(f"{name}[.-][0-9]*"))
         plain = [path for path in named if path.is_file() and path.suffix.lower() not in _NOT_TEXT]
         newest_first = sorted(plain, key=lambda path: -path.stat().st_mtime)
         return next((file for file in map(Output, newest_first) if file.continues(mark)), None)

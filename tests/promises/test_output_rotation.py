@@ -68,3 +68,13 @@ def test_a_table_begins_with_its_header_again(scene, rotate, command):
         wait_for(process, lambda: count_lines(output) == 3)
     assert [line.split(",")[0] for line in output.read_text().splitlines()] == ["id", "r3", "r4"]
     assert count_lines(old) == 4
+
+
+def test_a_crash_never_cuts_another_file_with_the_same_lines(scene):
+    source, kept = scene.file(lines(100)), scene.folder / "out-baseline.jsonl"
+    scene.learn(source, "--output", scene.output)
+    append(source, lines(50, 100))
+    crash_before_saving(scene, source, after_lines=150)
+    scene.output.rename(kept)
+    assert "written again" in scene.learn(source, "--output", scene.output).stderr
+    assert count_lines(kept) == 150
