@@ -37,7 +37,7 @@ class Delimited:
     """The format of a table whose dialect is known."""
 
     def __init__(self, dialect: Dialect) -> None:
-        self._dialect = dialect
+        self._dialect, self.separator = dialect, dialect.layout.separator
 
     def cut(self, data: bytes, first_line: int, limit: int, final: bool) -> Cut:
         layout = self._dialect.layout

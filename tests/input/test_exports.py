@@ -20,6 +20,7 @@ from stream_nb.connectors.files.source import FileSource
 from stream_nb.connectors.source import SourceBatch, SourceConfig
 from stream_nb.errors import StreamNBError
 from stream_nb.formats.decoding import CHUNK
+from stream_nb.formats.format import Options
 from tests.cli import run
 from tests.input.table import NAMES, ROWS, as_csv
 
@@ -101,6 +102,8 @@ SAVED_AGAIN = {
     "bom": lambda text: "\ufeff" + text,
     "utf-16": lambda text: text.encode("utf-16"),
     "quoted": lambda text: text.replace(",a\n", ',"a"\n'),
+    "semicolons": lambda text: text.replace(",", ";"),
+    "tabs": lambda text: text.replace(",", "\t"),
     "gzip": lambda text: gzip.compress(text.encode()),
 }
 
@@ -110,6 +113,32 @@ def test_a_file_that_was_saved_another_way_adds_its_new_records(read, how):
     rows = ['1,"two\nlines"', *payments(range(200))]
     read(table(rows[:100]))
     assert read(SAVED_AGAIN[how](table(rows))) == 101
+
+
+def test_another_separator_needs_no_quotes_around_commas(read):
+    read(table([f'"Doe, {n}",a' for n in range(50)]))
+    assert read("x;y\n" + "".join(f"Doe, {n};a\n" for n in range(60))) == 10
+
+
+def test_a_separator_is_not_remembered_for_a_copy_with_another(write):
+    def batches(text, **options):
+        config = SourceConfig(Options(**options), positions)
+        items = FileSource([str(write("in.csv", text))]).read(config)
+        return [item for item in items if isinstance(item, SourceBatch)]
+
+    positions = {}
+    batches(table(payments(range(50))).replace(",", "~"), separator="~")
+    (new,) = batches(table(payments(range(60))))
+    assert (new.table.names, new.table.size) == (["x", "y"], 10)
+
+
+def test_the_order_of_parquet_columns_does_not_matter(read):
+    def export(rows, names):
+        frame = pl.DataFrame({"x": range(rows), "y": "a"})
+        frame[names].write_parquet(file := io.BytesIO())
+        return read(file.getvalue(), "in.parquet")
+
+    assert (export(50, ["x", "y"]), export(60, ["y", "x"])) == (50, 10)
 
 
 def test_a_longer_parquet_export_adds_its_new_rows(read):
@@ -220,8 +249,8 @@ def test_the_hashes_are_those_that_snapshots_hold(read):
     read(file.getvalue())
     read('x,y\n1.5,"a"\nsomething longer,b\n')
     assert [mark["digest"] for mark in read.positions.values()] == [
-        "6eec3ff9e55d4e8e",
-        "344b1bb625daa7b3",
+        "ace86dc080ce6552",
+        "d6e961fdec233dbe",
     ]
 
 

@@ -288,8 +288,8 @@ class FileCursor:
         return StreamNBError(
             f"{self.origin.name} repeats records that were read from {earlier}, but does not just "
             "add to them: it was edited, sorted or cut, or the two overlap. Nothing was learned "
-            "from it. Put only its new records in a file, or learn it into a new --model. With "
-            "--again it is learned whole, and the repeated records count twice."
+            "from it. Put only its new records in a file, or learn it into a new --model. To "
+            "count the repeated records twice, name this file alone and pass --again."
         )
 
     def begin(self) -> None:

@@ -20,6 +20,7 @@ RUN = 32  # records that are hashed together, since single ones may be too commo
 SAMPLE_SIZE = 48
 
 _NOTHING = np.int64(0), np.int64(0)
+_COMMA = ord(",")
 _NO_HASHES = np.empty(0, np.uint64)
 _MIXER = np.uint64(0x9E37_79B9_7F4A_7C15)
 _MIXER_AFTER_RUN = np.uint64(pow(int(_MIXER), RUN, 1 << 64))
@@ -96,13 +97,18 @@ def anchor_positions(records: int) -> Array:
     return np.array(sorted(positions), np.int64)
 
 
-def hash_spans(data: bytes, starts: Array, ends: Array, ignored: bytes = b"") -> Array:
-    """The hash of each `data[start:end]`, as if it lacked the `ignored` bytes (at most two)."""
+def hash_spans(
+    data: bytes, starts: Array, ends: Array, ignored: bytes = b"", separator: bytes = b","
+) -> Array:
+    """The hash of each `data[start:end]`.
+
+    It is as if the span lacked the `ignored` bytes (at most two), and had commas for `separator`.
+    """
     hashes = np.empty(len(starts), np.uint64)
     starts, ends = (np.array(bounds, np.int64) for bounds in (starts, ends))
     scratch = np.empty(int((ends - starts).max(initial=0)) + 1, np.uint8)
     marks = np.frombuffer(ignored, np.uint8)
-    _hash_spans(np.frombuffer(data, np.uint8), starts, ends, marks, scratch, hashes)
+    _hash_spans(np.frombuffer(data, np.uint8), starts, ends, marks, separator[0], scratch, hashes)
     return hashes
 
 
@@ -142,31 +148,45 @@ def _words(column: "pl.Series") -> Array:
 
 @kernel
 def _hash_spans(
-    data: Array, starts: Array, ends: Array, ignored: Array, scratch: Array, hashes: Array
+    data: Array,
+    starts: Array,
+    ends: Array,
+    ignored: Array,
+    separator: int,
+    scratch: Array,
+    hashes: Array,
 ) -> None:
     first, second = (np.int64(ignored[0]), np.int64(ignored[-1])) if len(ignored) else _NOTHING
     for row in range(len(hashes)):
-        hashes[row], has_ignored = _hash(data, starts[row], ends[row], first, second)
+        hashes[row], has_ignored = _hash(data, starts[row], ends[row], first, second, separator)
         if has_ignored and len(ignored):
             size = 0
             for byte in data[starts[row] : ends[row]]:
                 scratch[np.uint64(size)] = byte
                 size += (byte != first) & (byte != second)
-            hashes[row] = _hash(scratch, 0, size, first, second)[0]
+            hashes[row] = _hash(scratch, 0, size, first, second, separator)[0]
 
 
 @inlined
 def _hash(
-    data: Array, start: int, end: int, first: np.int64, second: np.int64
+    data: Array, start: int, end: int, first: np.int64, second: np.int64, separator: int
 ) -> tuple[np.uint64, bool]:
     """The hash of some bytes, and whether `first` or `second` is among them."""
     code, found = np.uint64(end - start + 1) * _MIXER, np.uint64(0)
     for at in range(start, end, 8):
         word = word_at(data, at, end - at)
-        code = _mixed(code ^ word)
+        code = _mixed(code ^ _with_commas(word, separator))
         a, b = word ^ _LOW_BITS * np.uint64(first), word ^ _LOW_BITS * np.uint64(second)
         found |= (a - _LOW_BITS) & ~a | (b - _LOW_BITS) & ~b  # a top bit for a byte that is zero
     return _mixed(code), bool(found & _TOP_BITS)
+
+
+@inlined
+def _with_commas(word: np.uint64, separator: int) -> np.uint64:
+    """Eight bytes, with a comma in place of each `separator`."""
+    differences = word ^ _LOW_BITS * np.uint64(separator)
+    equal = ~((differences & ~_TOP_BITS) + ~_TOP_BITS | differences) & _TOP_BITS
+    return word ^ (equal >> np.uint64(7)) * np.uint64(separator ^ _COMMA)
 
 
 @kernel

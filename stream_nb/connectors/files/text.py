@@ -45,6 +45,7 @@ class TextCutter:
         self._format: Format | None = None
         self._buffer, self._final = b"", False
         self._offset = self._lines = 0
+        self._ignored, self._separator = b"\r", b","
 
     def open(self, suffix: str, options: Options, header: bytes) -> Iterator[Pause]:
         """Finds the format and passes over any title. A table with no header gets `header`."""
@@ -58,10 +59,13 @@ class TextCutter:
         if not detected:
             return
         self._format, text = detected.format, added + self._buffer
+        if isinstance(detected.format, Delimited):
+            self._ignored, self._separator = b'\r"', detected.format.separator.encode()
         if isinstance(detected.format, Delimited) and options.header:
             end = _LINE_END.search(text, detected.size)
             self.header = text[: end.start() if end else len(text)] + b"\n"
-            self.names = self.header[detected.size :].removeprefix(_BOM).replace(b'"', b"")
+            names = self.header[detected.size :].removeprefix(_BOM).replace(b'"', b"")
+            self.names = names.replace(self._separator, b"\0")
         if not added:
             yield from self.skip_to(detected.size, detected.lines)
 
@@ -90,15 +94,15 @@ class TextCutter:
                 unfinished = True
 
     def hashes(self, block: Block) -> Array:
-        """Line ends, and the quotes of a table, may differ each time that a file is saved."""
-        ignored = b'\r"' if isinstance(self._format, Delimited) else b"\r"
+        """Line ends, and a table's quotes and separator, may differ each time that it is saved."""
+        marks = self._ignored, self._separator
         if not isinstance(table := block.table, TextTable):
             kept = table.original(0)
-            return hash_spans(kept, np.array([0]), np.array([len(kept)]), ignored)
+            return hash_spans(kept, np.array([0]), np.array([len(kept)]), *marks)
         starts, ends = table.places["start"], table.places["end"]
         if len(table.data) > MAX_RECORD_BYTES:  # as if `_refuse_large` had cut them
             ends = np.where(ends - starts > MAX_RECORD_BYTES, starts + _KEPT, ends)
-        return hash_spans(table.data, starts, ends, ignored)
+        return hash_spans(table.data, starts, ends, *marks)
 
     def _fill(self) -> Iterator[Pause]:
         """Waits for more bytes, or for the end."""
