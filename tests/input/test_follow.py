@@ -182,6 +182,33 @@ def test_a_glob_follows_the_live_file_after_the_older_ones_in_their_order(tmp_pa
         log.rotate()
 
 
+def test_a_glob_follows_the_live_file_and_not_one_that_is_named_after_it(tmp_path):
+    log = Log(tmp_path / "app.log")
+    log.write(2)
+    log.path.rename(tmp_path / "app.log.old")
+    log.write(2)
+    follower = Follower(log.path)
+    follower.restart(sorted(tmp_path.glob("app.log*")))
+    follower.catch_up()
+    log.write(2)
+    assert follower.catch_up() == list(range(6))
+
+
+def test_a_run_without_follow_points_out_what_was_rotated_away_unread(tmp_path):
+    def learn(name):
+        return run("learn", tmp_path / name, "--label", "y", "--model", tmp_path / "m").stderr
+
+    log = Log(tmp_path / "app.log", line='{{"n": {}, "y": "a"}}\n')
+    log.write(3)
+    learn("app.log")
+    log.write(3)
+    log.rotate()
+    log.write(3)
+    assert "rotated to app.log.1" in learn("app.log")
+    assert "holds 9." in learn("app.log*")
+    assert "rotated" not in learn("app.log")
+
+
 def test_a_pattern_outlasts_a_rotation_and_a_restart(tmp_path):
     log = Log(tmp_path / "app.log", line="info {}\n")
     follower = Follower(log.path, pattern=r"info (?P<n>\d+)")

@@ -2,10 +2,12 @@
 
 import contextlib
 import gzip
+import os
 import random
 import socket
 import threading
 import time
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -152,3 +154,28 @@ def test_a_pipe_is_read_no_further_ahead_than_a_signal_can_wait_for(scene, texts
         threading.Thread(target=write, daemon=True).start()
         assert lines_after_a_signal(process, scene.output) < 3
     assert count_lines(scene.output) == scene.records
+
+
+def test_a_signal_while_a_named_pipe_has_no_writer(scene):
+    os.mkfifo(pipe := scene.folder / "pipe")
+    with scene.start(scene.file(lines(5)), pipe, "--output", scene.output) as process:
+        wait_for(process, lambda: count_lines(scene.output) == 5)
+        process.terminate()
+        assert process.wait(60) == 0
+    assert scene.records == 5
+
+
+def test_a_followed_pipe_serves_one_writer_after_another(scene):
+    os.mkfifo(pipe := scene.folder / "pipe")
+    with scene.start(pipe, "--follow", "--output", scene.output) as process:
+        pipe.write_text(lines(1))
+        wait_for(process, lambda: count_lines(scene.output) == 1)
+        descriptors = Path(f"/proc/{process.pid}/fd")
+        before = len(list(descriptors.glob("*")))
+        for n in range(1, 30):
+            pipe.write_text(lines(1, n))
+            wait_for(process, lambda n=n: count_lines(scene.output) > n)
+        assert len(list(descriptors.glob("*"))) < before + 10
+        process.terminate()
+        assert process.wait(60) == 0
+    assert scene.records == 30

@@ -73,10 +73,28 @@ def without_rotation(name: str) -> str:
 
 
 def live_log(paths: Sequence[Path]) -> Path:
-    """The last path, or the one that it is a rotated file of, as a glob sorts those last."""
+    """The last path, or the one that it is rotated from or named after, since a glob sorts app.log
+    before app.log.1 and app.log.old.
+    """
+
+    def is_live(path: Path) -> bool:
+        named_after = last.name.startswith(f"{path.name}.")
+        return named_after or bool(_rotated_name(path).fullmatch(last.name))
+
     last = paths[-1]
-    logs = (p for p in paths if p.parent == last.parent and _rotated_name(p).fullmatch(last.name))
-    return next(logs, last)
+    return next((path for path in paths if path.parent == last.parent and is_live(path)), last)
+
+
+def warn_of_rotation(path: Path, named: Sequence[Path], mark: LogMark) -> None:
+    """For a run that reads only the `named` files, if the log grew and was then rotated."""
+    listing = FollowedLog(path, (), mark, threading.Event()).listing()
+    old = _find(mark, [file for file in listing if file.is_appended])
+    if old and old.modified > mark.modified and old.path not in named:
+        log.warning(
+            "%s has been rotated to %s, which may hold records that were never read. "
+            "Name '%s*' to learn those too.",
+            *(path, old.path.name, path),
+        )
 
 
 def mark_of(path: Path, head: bytes, status: os.stat_result, unread: int = 0) -> LogMark:

@@ -6,6 +6,7 @@ import io
 import logging
 import os
 import re
+import select
 import stat
 import tempfile
 import zipfile
@@ -55,6 +56,7 @@ _NOT_DATA = re.compile(
     r"(?:^|/)(?:\.[^./]|__macosx/|(?:readme|licen[cs]e)(?:\.\w+)?$)", re.IGNORECASE
 )
 _UNDOABLE = 8  # of a run's last files: a snapshot before each last line would cost too much
+_TICK = 0.05  # seconds
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 
 
@@ -67,16 +69,25 @@ class FileSource(Source):
     def read(self, config: SourceConfig) -> SourceStream:
         bookmarks = None if config.positions is None else Bookmarks(config.positions)
         with contextlib.suppress(StoppedError):
-            if self._follow and (live := follow.live_log(self._paths)).is_file():
+            if not self._follow:
+                live = follow.live_log(self._paths)
+                if bookmarks and (last := bookmarks.latest_at(str(live.absolute()))) and last.log:
+                    follow.warn_of_rotation(live, self._paths, last.log)
+                yield from self._read_each(config, bookmarks)
+            elif (live := follow.live_log(self._paths)).is_file():
                 yield from _read_log(live, self._paths, config, bookmarks)
-            else:
-                for path in self._paths[:-_UNDOABLE]:
-                    for item in _read_path(path, config, bookmarks):
-                        yield item if isinstance(item, Pause) else item._replace(unfinished=False)
-                for path in self._paths[-_UNDOABLE:]:
-                    yield from _read_path(path, config, bookmarks)
-                while self._follow:  # a named pipe, whose next writer is awaited
-                    yield from _read_path(self._paths[-1], config, bookmarks)
+            else:  # a named pipe, held open so that it keeps what comes between two reads
+                with _explaining_errors(pipe := self._paths[-1]), _open(pipe):
+                    yield from self._read_each(config, bookmarks)
+                    while True:
+                        yield from _read_path(pipe, config, bookmarks)
+
+    def _read_each(self, config: SourceConfig, bookmarks: Bookmarks | None) -> SourceStream:
+        for path in self._paths[:-_UNDOABLE]:
+            for item in _read_path(path, config, bookmarks):
+                yield item if isinstance(item, Pause) else item._replace(unfinished=False)
+        for path in self._paths[-_UNDOABLE:]:
+            yield from _read_path(path, config, bookmarks)
 
 
 class StdinSource(Source):
@@ -109,7 +120,7 @@ def continues_last_record(paths: Sequence[str], follows: bool, config: SourceCon
 def _read_path(path: Path, config: SourceConfig, bookmarks: Bookmarks | None) -> SourceStream:
     if config.stop.is_set():
         raise StoppedError
-    with _explaining_errors(path), path.open("rb") as file:
+    with _explaining_errors(path), _open(path) as file:
         status = os.fstat(file.fileno())
         if stat.S_ISREG(status.st_mode):
             mark = follow.mark_of(path, follow.first_bytes(file), status)
@@ -117,7 +128,18 @@ def _read_path(path: Path, config: SourceConfig, bookmarks: Bookmarks | None) ->
                 file, str(path), status.st_size, config, bookmarks, mark
             ).read()
         else:
+            while not select.select([file], [], [], _TICK)[0]:  # until a writer has come
+                if config.stop.is_set():
+                    raise StoppedError
+                yield Pause.IDLE
             yield from _read_pipe(os.dup(file.fileno()), str(path), config)
+
+
+def _open(path: Path) -> io.BufferedReader:
+    """Opens a named pipe without waiting for its writer, since no signal could end that wait."""
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    os.set_blocking(descriptor, True)
+    return os.fdopen(descriptor, "rb")
 
 
 def _read_log(
@@ -163,7 +185,7 @@ def _read_log_file(
 def _read_pipe(descriptor: int, name: str, config: SourceConfig) -> SourceStream:
     """A pipe is always new. What cannot be read as it arrives is first copied to a file."""
     pipe = Pipe(descriptor, config.stop)
-    file: Any = io.BufferedReader(pipe)  # never closed: a thread may be waiting on it
+    file: Any = io.BufferedReader(pipe)
     blocking = as_utf8(_unless_whole(file, name, config), name, config.options.encoding)
     chunks = pipe.as_they_arrive(blocking)
     try:
@@ -176,6 +198,8 @@ def _read_pipe(descriptor: int, name: str, config: SourceConfig) -> SourceStream
             copy.seek(0)
             with os.fdopen(os.dup(copy.fileno()), "rb") as whole:
                 yield from _SeekableFile(whole, name, size, config, None, rewindable=False).read()
+    if not config.stop.is_set():  # it has ended, so no thread waits on it
+        os.close(descriptor)
 
 
 class _NeededWholeError(Exception):
