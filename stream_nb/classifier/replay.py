@@ -105,6 +105,8 @@ def replay(
 
 def _options(given: dict[str, Any]) -> ReplayOptions:
     """Python's values, as the command has them."""
+    if given.get("shuffle") is False:  # which would be the seed 0
+        del given["shuffle"]
     as_text = {"model": os.fspath, "positive": spelling, "delay": _span, "compare": _specs}
     return ReplayOptions(
         **{

@@ -2,13 +2,15 @@
 
 import json
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 
 from stream_nb.cli.options import Input
 from stream_nb.records.schema import Schema
+from stream_nb.settings import Kind
 
 _SOURCE_OPTIONS = (
     "format", "no_header", "separator", "decimal", "encoding", "pattern", "multiline", "sheet",
@@ -16,18 +18,22 @@ _SOURCE_OPTIONS = (
 )  # fmt: skip
 _PLAIN_REGISTRY = re.compile(r"https?://([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?/?")  # no secret fits
 _SUGGESTIONS = {
-    "adaptive": "true  # more accurate and better calibrated, but slower, and it cannot merge",
+    "adaptive": "true  # more accurate and better calibrated, but slower",
     "alpha": "1.0  # smoothing of counts",
     "half_life": '1000  # forget: a number of records, or a duration such as "7d" with `time`',
     "min_confidence": "0.8  # abstain below this probability",
 }
 
 
-def config_text(schema: Schema, given: Input) -> str:
+def config_text(
+    schema: Schema, given: Input, reasons: Mapping[str, str] = {}, remarks: Sequence[str] = ()
+) -> str:
+    """`reasons` are laid over those of the schema. `remarks` go at the top."""
+    reasons = {**schema.reasons, **reasons}
     settings = msgspec.to_builtins(schema.settings)
     settings.pop("fields", None)
     settings |= {k: v for k, v in asdict(given).items() if v and k in _SOURCE_OPTIONS}
-    lines = ["# Use it with --config FILE. Flags win over it."]
+    lines = ["# Use it with --config FILE. Flags win over it.", *(f"# {text}" for text in remarks)]
     if given.schema_registry and not _PLAIN_REGISTRY.fullmatch(given.schema_registry):
         del settings["schema_registry"]
         lines.append("# schema_registry is left out, since its URL may hold a secret. Add it here.")
@@ -35,13 +41,13 @@ def config_text(schema: Schema, given: Input) -> str:
     lines += [f"# {key} = {text}" for key, text in _SUGGESTIONS.items() if key not in settings]
     lines += [
         "",
-        "# numeric, categorical, binned, text, bernoulli, complement or ignored",
+        f"# The kinds are {', '.join(get_args(Kind))}.",
         "[fields]",
     ]
     for name, field in schema.fields.items():
         spec = msgspec.to_builtins(field)
         value = _toml(spec if len(spec) > 1 else field.kind)
-        lines.append(f"{_key(name)} = {value}  # {schema.reasons.get(name, 'declared')}")
+        lines.append(f"{_key(name)} = {value}  # {reasons.get(name, 'declared')}")
     return "\n".join(lines) + "\n"
 
 

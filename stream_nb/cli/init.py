@@ -1,17 +1,64 @@
 """The `init` command."""
 
+import logging
+from typing import TYPE_CHECKING
+
 import typer
 
 from stream_nb.cli.options import Input, Shape, Sources, Tuning, Writing
 
+if TYPE_CHECKING:
+    from stream_nb.pipeline.tuning import Tuned
+
+log = logging.getLogger(__name__)
+
 
 def init(sources: Sources = None, *, shape: Shape, tuning: Tuning, given: Input) -> None:
-    """Print a commented config, with the kinds inferred from the first records."""
+    """Try kinds and settings on a sample, and print the best as a commented config."""
     from stream_nb.cli.config_text import config_text
     from stream_nb.cli.run_config import run_config
-    from stream_nb.pipeline.build import Task, inferred_schema
-    from stream_nb.pipeline.learning import new_learner
+    from stream_nb.pipeline.replay import ReplayOptions, run_replay
+    from stream_nb.pipeline.sampling import Sampler
+    from stream_nb.pipeline.tuning import MIN_RECORDS, tune
+    from stream_nb.records.schema import Schema
 
-    learner = new_learner(shape.settings(tuning))
-    config = run_config(sources, given, Writing(), bounded=True)
-    typer.echo(config_text(inferred_schema(config, Task(lambda: learner)), given), nl=False)
+    settings, config = shape.settings(tuning), run_config(sources, given, Writing(), bounded=True)
+    sampler = Sampler(config.endpoints.source())
+    schema = run_replay(config, settings, ReplayOptions(), source=sampler).learner.schema
+    records, reasons = sampler.records, dict(schema.reasons)
+    log.info(
+        "Trying settings on %s of %s records.", f"{len(records):,}", f"{sampler.read_so_far:,}"
+    )
+    if tuned := tune(schema, records, try_adaptive="adaptive" not in settings):
+        said = _outcome(tuned)
+        for name in tuned.fields:
+            before = schema.fields[name].kind if name in schema.fields else "ignored"
+            reasons[name] = f"did better than {before}"
+        changes = {"fields": tuned.fields} | ({"adaptive": True} if tuned.adaptive else {})
+        schema = Schema(schema.settings.changed(changes), schema.fields)
+    else:
+        said = [f"Nothing was tried: that takes {MIN_RECORDS} labelled records, of two classes."]
+    typer.echo(config_text(schema, given, reasons, said), nl=False)
+    log.info("%s", "\n".join(said))
+
+
+def _outcome(tuned: "Tuned") -> list[str]:
+    best, default = tuned.best, tuned.default
+    changes = [*["adaptive"] * tuned.adaptive, *(f"{n!r} as {f}" for n, f in tuned.fields.items())]
+    held_out = f"On {tuned.held_out:,} records that were held out of the search"
+    if changes:
+        gain = 100 * (best.accuracy - default.accuracy)
+        more = f", and {len(changes) - 5:,} more" * (len(changes) > 5)
+        said = [
+            f"What won: {', '.join(changes[:5])}{more}.",
+            f"{held_out}, against the default:",
+            f"  accuracy {best.accuracy:.1%} against {default.accuracy:.1%} ({gain:+.1f} points)",
+            f"  log loss {best.log_loss:.3g} against {default.log_loss:.3g}",
+        ]
+    else:
+        said = [
+            "Nothing clearly beat the default.",
+            f"{held_out}: accuracy {default.accuracy:.1%}, log loss {default.log_loss:.3g}.",
+        ]
+    said += ["The input is sorted by label, so the sample was shuffled."] * tuned.shuffled
+    return said + ["There was not time to try every field."] * (not tuned.complete)

@@ -123,6 +123,18 @@ def to_table(data: Any) -> Table:
     return Records(data) if isinstance(data, list) else DataTable(data)
 
 
+def from_records(records: Sequence[Mapping[Any, Any]]) -> Table:
+    """As columns if the records are flat and alike, since those are quicker to type."""
+    import polars as pl
+
+    names = records[0].keys() if records else None
+    if names and all(record.keys() == names for record in records):
+        columns = {name: _series([record[name] for record in records]) for name in names}
+        if not any(column.dtype.is_object() for column in columns.values()):
+            return Frame(pl.DataFrame(columns))
+    return Records(records)
+
+
 def column_names(data: Any) -> list[str]:
     """Those of a numpy matrix are 0, 1, 2. A list of records has none."""
     library = _library_of(data)
