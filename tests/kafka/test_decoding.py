@@ -1,24 +1,21 @@
-"""Avro, envelopes, and labels that lie outside the value."""
+"""The Schema Registry, Avro, envelopes, and labels that lie outside the value."""
 
 import base64
 import datetime
 import decimal
 import io
 import json
-import threading
+import ssl
 import uuid
-from http.server import BaseHTTPRequestHandler, HTTPServer
-from types import SimpleNamespace
 
 import fastavro
 import pytest
+import trustme
+from cryptography.hazmat.primitives import serialization
 
-from stream_nb.connectors.kafka.decoding import MessageDecoder
-from stream_nb.connectors.kafka.options import KafkaOptions
-from stream_nb.connectors.source import SourceConfig
-from stream_nb.errors import RecordError, StreamNBError
-from stream_nb.formats.format import Options
+from stream_nb.errors import SettingsError, StreamNBError
 from tests.cli import run
+from tests.kafka.payloads import decoder_for, message, numbered, read, rows, serving
 from tests.kafka.streams import fail
 
 GUID = uuid.UUID(int=7)
@@ -35,66 +32,16 @@ def record(name, **fields):
 PAYMENT = record("Payment", amount="double", shop=["null", "string"], y="string")
 
 
-class Registry(BaseHTTPRequestHandler):
-    """The few paths of Confluent's API that a reader uses."""
-
-    def do_GET(self):
-        server = self.server
-        server.asked.append(self.path)
-        if server.failures:
-            status, body = server.failures.pop(), {}
-        elif self.headers["Authorization"] != server.login:
-            status, body = 401, {"error_code": 401}
-        elif self.path in server.schemas:
-            status, body = 200, server.schemas[self.path]
-        else:
-            status, body = 404, {"error_code": 40403 if self.path.startswith("/schemas") else 404}
-        self.send_response(status)
-        self.end_headers()
-        self.wfile.write(json.dumps(body).encode())
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture
 def registry():
-    with HTTPServer(("127.0.0.1", 0), Registry) as server:
-        server.url = f"http://127.0.0.1:{server.server_port}"
-        server.asked, server.failures, server.login = [], [], None
-        payment = {"schema": json.dumps(PAYMENT)}
-        server.schemas = {"/schemas/ids/1": payment, f"/schemas/guids/{GUID}": payment}
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+    payment = {"schema": json.dumps(PAYMENT)}
+    with serving({"/schemas/ids/1": payment, f"/schemas/guids/{GUID}": payment}) as server:
         yield server
-        server.shutdown()
 
 
 def avro(value, schema=PAYMENT):
     fastavro.schemaless_writer(body := io.BytesIO(), schema, value)
     return body.getvalue()
-
-
-def numbered(schema_id):
-    return b"\0" + schema_id.to_bytes(4)
-
-
-def message(value, key=None, **headers):
-    value = json.dumps(value).encode() if isinstance(value, dict) else value
-    return SimpleNamespace(value=value, key=key, headers=list(headers.items()))
-
-
-def read(messages, registry=None, login=None, **options):
-    """Each record, with its numbers as written, or the cause of its refusal."""
-    properties = {"schema.registry.url": registry.url} if registry else {}
-    properties |= {"basic.auth.user.info": login} if login else {}
-    decoder = MessageDecoder(SourceConfig(Options(label="y")), KafkaOptions(properties, **options))
-    table, found = decoder.table(messages), []
-    for row in range(table.size):
-        try:
-            found.append(table.record(row))
-        except RecordError as error:
-            found.append(str(error))
-    return found
 
 
 PAID = {"amount": 1.5, "shop": None, "y": "ok"}
@@ -140,7 +87,7 @@ def test_logical_types_references_and_json_schemas(registry):
         (numbered(9) + b"x", None, "schema 9 cannot be used: the registry does not have it"),
         (numbered(1) + avro(PAID)[:-1], None, "not valid Avro for schema 1"),
         (numbered(1) + avro(PAID) + b"x", None, "more bytes"),
-        (numbered(2), {"schema": "", "schemaType": "PROTOBUF"}, "PROTOBUF"),
+        (numbered(2), {"schema": "", "schemaType": "XML"}, "it is XML"),
         (numbered(2), {"schema": '{"type": "odd"}'}, "not valid Avro"),
         (numbered(2), {"schema": json.dumps(record("A", a=["null", "A"]))}, "contains itself"),
         (numbered(2), {"schema": '{"type": "array", "items": "null"}'}, "hold nothing"),
@@ -153,7 +100,128 @@ def test_a_message_that_cannot_be_decoded_is_refused_alone(registry, value, sche
     )
     assert cause in refused
     assert (again, good) == (refused, READ)
-    assert len(registry.asked) <= 2
+    assert len(registry.asked) <= 3
+
+
+def test_a_union_of_references_is_read_although_they_were_soft_deleted(registry):
+    refund = record("Refund", of="shop.Payment") | {"namespace": "shop"}
+    payment = PAYMENT | {"namespace": "shop"}
+    references = [
+        {"name": f"shop.{name}", "subject": name, "version": 1} for name in ("Refund", "Payment")
+    ]
+    registry.schemas |= {
+        "/subjects/Payment/versions/1?deleted=true": {"schema": json.dumps(payment)},
+        "/subjects/Refund/versions/1?deleted=true": {
+            "schema": json.dumps(refund),
+            "references": references[1:],
+        },
+        "/schemas/ids/2": {"schema": '["shop.Payment", "shop.Refund"]', "references": references},
+    }
+    messages = [message(numbered(2) + branch + avro(PAID)) for branch in (b"\0", b"\2")]
+    assert read(messages, registry) == [READ, {"of": READ}]
+
+
+def logical(base, name, **more):
+    return {"type": base, "logicalType": name, **more}
+
+
+def connect(base, name, **parameters):
+    return {"type": base, "connect.name": name, "connect.parameters": parameters}
+
+
+VARIABLE = record("VariableScaleDecimal", scale="int", value="bytes")
+
+
+@pytest.mark.parametrize(
+    ("kind", "written", "expected"),
+    [
+        (logical("long", "timestamp-millis"), 2**63 - 1, None),
+        (logical("long", "timestamp-micros"), -(2**63), None),
+        (logical("long", "timestamp-nanos"), -1000, "1969-12-31T23:59:59.999999+00:00"),
+        (logical("long", "local-timestamp-millis"), 1000, "1970-01-01T00:00:01"),
+        (logical("int", "date"), 2**31 - 1, None),
+        (logical("int", "time-millis"), 86_400_000, "24:00:00"),
+        (logical("string", "uuid"), "", ""),
+        (logical("bytes", "decimal", scale=2), b"\xfb", "-0.05"),
+        (connect("bytes", "org.apache.kafka.connect.data.Decimal", scale="1"), b"\x7f", "12.7"),
+        (connect("int", "io.debezium.time.Date"), 20513, "2026-03-01"),
+        (connect("long", "io.debezium.time.MicroTimestamp"), 1, "1970-01-01T00:00:00.000001+00:00"),
+        (
+            VARIABLE | {"connect.name": "io.debezium.data.VariableScaleDecimal"},
+            {"scale": -2, "value": b"\5"},
+            "500",
+        ),
+    ],
+)
+def test_an_avro_value_of_a_logical_type(registry, kind, written, expected):
+    schema = record("Row", a=["null", kind])
+    schema["fields"][0]["default"] = 7.5  # invalid, as registries allow
+    registry.schemas["/schemas/ids/2"] = {"schema": json.dumps(schema)}
+    plain = {key: value for key, value in kind.items() if key != "logicalType"}
+    body = avro({"a": written}, record("Row", a=["null", plain]))
+    assert read([message(numbered(2) + body)], registry) == [{"a": expected}]
+
+
+def test_a_missing_schema_is_asked_for_again_in_the_next_batch(registry):
+    decoder, messages = decoder_for(registry), [message(numbered(2) + avro(PAID))] * 50
+    assert set(rows(decoder.table(messages))) == {
+        "schema 2 cannot be used: the registry does not have it"
+    }
+    registry.schemas["/schemas/ids/2"] = registry.schemas["/schemas/ids/1"]
+    assert rows(decoder.table(messages)) == [READ] * 50
+    assert len(registry.asked) == 3
+
+
+@pytest.mark.parametrize("status", [404, 403])
+def test_a_lagging_replica_or_a_subject_of_another_name_costs_no_message(registry, status):
+    registry.failures = [status]
+    assert read([message(numbered(1) + avro(PAID))], registry) == [READ]
+
+
+def test_an_id_is_looked_up_in_the_context_of_its_topics_subject(registry):
+    other = record("Other", y="string")
+    registry.schemas["/schemas/ids/1?subject=refunds-value"] = {"schema": json.dumps(other)}
+    messages = [
+        message(numbered(1) + avro(PAID)),
+        message(numbered(1) + avro(PAID, other), topic="refunds"),
+    ]
+    assert read(messages, registry) == [READ, {"y": "ok"}]
+
+
+def test_a_registry_that_asks_for_a_certificate(tmp_path):
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.configure_trust(context)
+    context.verify_mode = ssl.CERT_REQUIRED
+    ours = authority.issue_cert("client.example.org")
+    key = serialization.load_pem_private_key(ours.private_key_pem.bytes(), None).private_bytes(
+        serialization.Encoding.PEM,
+        serialization.PrivateFormat.PKCS8,
+        serialization.BestAvailableEncryption(b"hunter2"),
+    )
+    files = {
+        "ca": authority.cert_pem.bytes(),
+        "certificate": ours.cert_chain_pems[0].bytes(),
+        "key": key,
+        "keystore": ours.private_key_and_cert_chain_pem.bytes(),
+    }
+    for name, data in files.items():
+        (tmp_path / name).write_bytes(data)
+
+    def read_with(*names, password=""):
+        properties = {f"schema.registry.ssl.{n}.location": str(tmp_path / n) for n in names}
+        properties["schema.registry.ssl.key.password"] = password
+        return read([message(numbered(1) + avro(PAID))], registry, properties)
+
+    with serving({"/schemas/ids/1": {"schema": json.dumps(PAYMENT)}}, context) as registry:
+        assert read_with("ca", "certificate", "key", password="hunter2") == [READ]
+        assert read_with("ca", "keystore") == [READ]
+        with pytest.raises(SettingsError, match=r"key\.password"):
+            read_with("ca", "certificate", "key")
+        with pytest.raises(StreamNBError, match=r"refused the connection.*certificate\.location"):
+            read_with("ca")
+        with pytest.raises(StreamNBError, match=r"not trusted.*ca\.location"):
+            read_with("keystore")
 
 
 def test_avro_without_a_registry_names_the_option():
@@ -169,13 +237,14 @@ def test_a_registry_that_is_down_is_waited_for(registry, caplog):
 def test_a_wrong_login_or_url_stops_the_run_and_refuses_no_message(registry):
     messages = [message(numbered(1) + avro(PAID))]
     registry.login = "Basic " + base64.b64encode(b"me:right").decode()
-    assert read(messages, registry, "me:right") == [READ]
+    right, wrong = ({"basic.auth.user.info": login} for login in ("me:right", "me:hunter2"))
+    assert read(messages, registry, right) == [READ]
     with pytest.raises(StreamNBError, match=r"401\. Check basic\.auth") as refusal:
-        read(messages, registry, "me:hunter2")
+        read(messages, registry, wrong)
     assert "hunter2" not in str(refusal.value)
     registry.url += "/wrong"
     with pytest.raises(StreamNBError, match=r"404\. Check --schema-registry"):
-        read(messages, registry, "me:right")
+        read(messages, registry, right)
 
 
 def test_envelopes_are_unwrapped_and_a_deleted_row_is_skipped():

@@ -1,23 +1,24 @@
 """From messages to records. Each becomes JSON, so that one set of rules reads them all."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
 
 from stream_nb.connectors.kafka.client import Assignment, Message
+from stream_nb.connectors.kafka.connect import DecimalCheck, payload_decoder
 from stream_nb.connectors.kafka.options import KafkaOptions
 from stream_nb.connectors.source import SourceConfig
 from stream_nb.errors import RecordError
+from stream_nb.formats.format import BOM
 from stream_nb.formats.json_table import JsonTable
 from stream_nb.records.limits import MAX_RECORD_BYTES, TOO_DEEP, TOO_LARGE
 
-_SCHEMA_HEADER = "__value_schema_id"
 _FRAMES = (b"\0", b"\1")  # no JSON begins so
 _NO_REGISTRY = "the message is in Schema Registry framing. Name the registry (--schema-registry)"
 
-_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_raw_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 class MessageTable(JsonTable):
@@ -40,6 +41,7 @@ class MessageDecoder:
 
     def __init__(self, config: SourceConfig, options: KafkaOptions) -> None:
         self._options, self._label = options, config.options.label
+        self._decimals = DecimalCheck(config.options.expected)
         self._registry = None
         if "schema.registry.url" in self._options.properties:
             from stream_nb.connectors.kafka.schema_registry import SchemaRegistry
@@ -54,6 +56,7 @@ class MessageDecoder:
             kept, texts = self._decode_each(kept, causes)
         else:
             texts = [message.value for message in kept]
+            self._decimals.check(texts)
         table = MessageTable.of(texts)
         assert isinstance(table, MessageTable)
         table.messages, table.causes = kept, causes
@@ -62,45 +65,64 @@ class MessageDecoder:
     def _decode_each(
         self, messages: list[Message], causes: dict[int, str]
     ) -> tuple[list[Message], list[bytes]]:
-        kept, texts = list[Message](), list[bytes]()
+        if self._registry:
+            self._registry.forget_missing()
+        kept, texts, schemaless = list[Message](), list[bytes](), list[bytes]()
         for message in messages:
             try:
-                text = self._decode(message)
+                text, has_schema = self._decode(message)
+                if text is None:
+                    continue
+                if not has_schema:
+                    schemaless.append(text)
+                if self._options.label_from and self._label:
+                    text = self._labelled(text, message)
             except RecordError as error:
                 text, causes[len(kept)] = b"", str(error)
-            if text is not None:
-                kept.append(message)
-                texts.append(text)
+            kept.append(message)
+            texts.append(text)
+        self._decimals.check(schemaless)
         return kept, texts
 
-    def _decode(self, message: Message) -> bytes | None:
+    def _decode(self, message: Message) -> tuple[bytes | None, bool]:
+        """The record, if there is one, and whether a schema gave the types of its values."""
         if len(message.value) > MAX_RECORD_BYTES:
             raise RecordError(TOO_LARGE)
-        text = self._unframed(message.value, _header(message, _SCHEMA_HEADER))
-        for key in self._options.unwrap:
-            if (inner := _member(text, key)) is None:
-                raise RecordError(f"the message has no {'.'.join(self._options.unwrap)}")
-            if (text := inner) == b"null":  # as Debezium tells of a deleted row
-                return None
-        return self._labelled(text, message) if self._options.label_from and self._label else text
+        text, has_schema = self._unframed(message, "value", message.value)
+        path, convert = self._options.unwrap, None
+        for depth, key in enumerate(path, 1):
+            members = _members(text)
+            if key not in members:
+                raise RecordError(f"the message has no {'.'.join(path)}")
+            if key == "payload" and "schema" in members:
+                convert = payload_decoder(bytes(members["schema"]), path[depth:])
+            if (text := bytes(members[key])) == b"null":  # as Debezium tells of a deleted row
+                return None, has_schema
+        return (convert(text), True) if convert else (text, has_schema)
 
-    def _unframed(self, data: bytes, schema_id: bytes | None) -> bytes:
+    def _unframed(self, message: Message, part: str, data: bytes) -> tuple[bytes, bool]:
+        """The message's key or value as JSON, and whether a schema was needed to read it."""
+        schema_id = _header(message, f"__{part}_schema_id")
         if schema_id is None and not data.startswith(_FRAMES):
-            return data.removeprefix(b"\xef\xbb\xbf")
+            return data.removeprefix(BOM), False
         if self._registry is None:
             raise RecordError(_NO_REGISTRY)
-        return self._registry.to_json((schema_id or b"") + data)
+        decode, body = self._registry.unframe((schema_id or b"") + data, f"{message.topic}-{part}")
+        return (decode(body), True) if decode else (body, False)
 
     def _labelled(self, text: bytes, message: Message) -> bytes:
         kind, _, name = (self._options.label_from or "").partition(":")
         label, text = message.key if kind == "key" else _header(message, name), text.strip()
         if not label or not (text.startswith(b"{") and text.endswith(b"}")):
             return text
-        schema_id = _header(message, "__key_schema_id") if kind == "key" else None
+        framed = kind == "key" and (
+            _header(message, "__key_schema_id") or (self._registry and label.startswith(_FRAMES))
+        )
         try:
-            framed = schema_id or (kind == "key" and self._registry and label.startswith(_FRAMES))
             value = (
-                self._unframed(label, schema_id) if framed else msgspec.json.encode(label.decode())
+                self._unframed(message, kind, label)[0]
+                if framed
+                else msgspec.json.encode(label.decode())
             )
         except UnicodeDecodeError:
             raise RecordError(f"the label in the {kind} is not valid UTF-8") from None
@@ -113,17 +135,17 @@ def _header(message: Message, name: str) -> bytes | None:
     return dict(message.headers).get(name) if message.headers else None
 
 
-def _member(text: bytes, key: str) -> bytes | None:
-    """One member of a JSON object, as JSON."""
+def _members(text: bytes) -> Mapping[str, bytes | msgspec.Raw]:
+    """The members of a JSON object, each as JSON. Any other value has none."""
     try:
         try:
-            member = _members(text).get(key)
-            return None if member is None else bytes(member)
+            return _raw_members(text)
         except msgspec.ValidationError:
-            return None
+            return {}
         except msgspec.DecodeError:  # it may only be a NaN, which the json module reads
             whole = json.loads(text)
-            return json.dumps(whole[key]).encode() if type(whole) is dict and key in whole else None
+            members = whole.items() if type(whole) is dict else ()
+            return {key: json.dumps(value).encode() for key, value in members}
     except ValueError as error:
         raise RecordError(f"not valid JSON: {error}") from None
     except RecursionError:

@@ -1,22 +1,23 @@
-"""Messages in Schema Registry framing, Avro or JSON, turned into JSON."""
+"""The Schema Registry: its framing, and a client for the few requests that a reader makes.
+
+Confluent's client comes only with confluent-kafka, which an install need not have.
+"""
 
 import base64
-import datetime
-import decimal
 import functools
 import http.client
-import io
 import json
+import re
 import ssl
+import time
 import urllib.error
 import urllib.parse
 import urllib.request
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
-import fastavro
-
+from stream_nb.connectors.kafka.avro import AvroDecoder
 from stream_nb.connectors.kafka.client import REQUEST_SECONDS, UnavailableError
 from stream_nb.connectors.kafka.options import KafkaOptions
 from stream_nb.connectors.kafka.retry import Retry
@@ -26,12 +27,22 @@ from stream_nb.errors import RecordError, SettingsError, StreamNBError
 _ID_BYTES = {0: 4, 1: 16}  # by the first byte: a number, or a GUID
 _CACHE_SIZE = 1000  # schemas
 _NOT_FOUND = {40401, 40402, 40403}  # the registry's own codes, which a wrong URL does not give
+# In seconds: how long a replica is given to learn of a new schema, and how often at most.
+_REPLICA_LAG, _WAIT_EVERY = 1.0, 60.0
 
-_Decode = Callable[[bytes], bytes]
+_TLS = "schema.registry.ssl."
+_JAVA_NAMES = {"truststore.location": "ca.location", "keystore.location": "certificate.location"}
+_REFUSED_CERTIFICATE = re.compile(r"ALERT_\w*(CERTIFICATE|UNKNOWN_CA|HANDSHAKE_FAILURE)")
+
+Decoder = Callable[[bytes], bytes]
+
+
+class _NotFoundError(Exception):
+    """The registry does not have a schema, or one that it refers to."""
 
 
 class SchemaRegistry:
-    """Fetches each schema once, and decodes the messages that name it."""
+    """Fetches each schema once, and finds the decoder of each message."""
 
     def __init__(self, config: SourceConfig, options: KafkaOptions) -> None:
         properties = options.properties
@@ -41,49 +52,89 @@ class SchemaRegistry:
                 "The Schema Registry needs one http:// or https:// URL, without credentials. Those "
                 "go in the variable STREAM_NB_KAFKA_BASIC_AUTH_USER_INFO, as user:password."
             )
-        self._login = properties.get("basic.auth.user.info")
-        self._tls = ssl.create_default_context(
-            cafile=properties.get("schema.registry.ssl.ca.location")
-        )
+        self._login, self._tls = properties.get("basic.auth.user.info"), _tls_context(properties)
         self._name = f"The Schema Registry at {self._url}"
-        self._retry = Retry(self._name, "Check that it is running", config)
+        cure = f"Check that it is running, and whether it needs {_TLS}certificate.location"
+        self._retry, self._stop = Retry(self._name, cure, config), config.stop
         self._decoder = functools.lru_cache(_CACHE_SIZE)(self._new_decoder)
+        self._missing: set[tuple[bytes, str]] = set()
+        self._wait_at = 0.0
 
-    def to_json(self, framed: bytes) -> bytes:
-        """Only the message's own fault is a `RecordError`. For a registry that is down it waits."""
+    def forget_missing(self) -> None:
+        """Call it before each batch, whose schemas may have been registered since the last."""
+        self._missing.clear()
+
+    def unframe(self, framed: bytes, subject: str) -> tuple[Decoder | None, bytes]:
+        """What turns the message's body into JSON, unless it is JSON already, and that body.
+
+        Only the message's own fault is a `RecordError`. A registry that is down is waited for.
+        """
         size = 1 + _ID_BYTES.get(framed[0], len(framed)) if framed else 1
         if len(framed) < size:
             raise RecordError("the message has no whole schema id")
-        return self._decoder(framed[1:size])(framed[size:])
+        schema_id = framed[1:size]
+        if (schema_id, subject) not in self._missing:
+            try:
+                return self._decoder(schema_id, subject), framed[size:]
+            except _NotFoundError:
+                self._missing.add((schema_id, subject))
+        raise RecordError(
+            f"schema {_name(schema_id)} cannot be used: the registry does not have it"
+        )
 
-    def _new_decoder(self, schema_id: bytes) -> _Decode:
-        numbered = len(schema_id) == _ID_BYTES[0]
-        name = int.from_bytes(schema_id) if numbered else uuid.UUID(bytes=schema_id)
+    def _new_decoder(self, schema_id: bytes, subject: str) -> Decoder | None:
+        name = _name(schema_id)
         try:
-            found = self._get(f"schemas/{'ids' if numbered else 'guids'}/{name}")
-            kind = found.get("schemaType", "AVRO")
-            if kind == "JSON":
-                return bytes
-            if kind != "AVRO":
-                raise RecordError(f"it is {kind}, and only Avro and JSON are read")
-            named: dict[str, Any] = {}
-            schema = self._parse(found, named, set())
-            _check_bounded(schema, named, ())
+            try:
+                return self._fetch(name, {"subject": subject})  # which tells the context
+            except _NotFoundError:
+                if time.monotonic() >= self._wait_at:
+                    self._wait_at = time.monotonic() + _WAIT_EVERY
+                    self._stop.wait(_REPLICA_LAG)
+                return self._fetch(name, {})  # a subject need not be named after its topic
         except RecordError as error:
             return functools.partial(_refuse, f"schema {name} cannot be used: {error}")
-        return functools.partial(_avro_to_json, schema, name)
 
-    def _parse(self, found: dict[str, Any], named: dict[str, Any], seen: set[str]) -> Any:
+    def _fetch(self, name: int | uuid.UUID, query: dict[str, str]) -> Decoder | None:
+        path = f"schemas/{'ids' if isinstance(name, int) else 'guids'}/{name}"
+        found = self._get(path, query)
+        kind = found.get("schemaType", "AVRO")
+        if kind == "JSON":
+            return None
+        if kind == "AVRO":
+            return AvroDecoder(name, found["schema"], self._references(found, {}, set()))
+        if kind != "PROTOBUF":
+            raise RecordError(f"it is {kind}, and only Avro, Protobuf and JSON are read")
+        from stream_nb.connectors.kafka.protobuf import ProtobufDecoder
+
+        compiled = {"format": "serialized"}  # some registries refuse this for other types
+        text = self._get(path, query | compiled)["schema"]
+        if "{" in text:
+            raise StreamNBError(
+                f"{self._name} gives Protobuf schemas only as text. Upgrade it to a version that "
+                "supports format=serialized."
+            )
+        return ProtobufDecoder(name, text, self._references(found, compiled, set()))
+
+    def _references(
+        self, found: dict[str, Any], query: dict[str, str], seen: set[str]
+    ) -> dict[str, str]:
+        """The schemas that one refers to, by name. Each follows those that it refers to itself."""
+        schemas: dict[str, str] = {}
         for each in found.get("references") or ():
-            subject = urllib.parse.quote(each["subject"], safe="")
-            path = f"subjects/{subject}/versions/{int(each['version'])}"
-            if path not in seen:
-                seen.add(path)
-                self._parse(self._get(path), named, seen)
-        return _parse_avro(found["schema"], named)
+            if each["name"] not in seen:
+                seen.add(each["name"])
+                subject = urllib.parse.quote(each["subject"], safe="")
+                path = f"subjects/{subject}/versions/{int(each['version'])}"
+                # Old messages outlive the soft deletion of their schemas.
+                referred = self._get(path, query | {"deleted": "true"})
+                schemas |= self._references(referred, query, seen)
+                schemas[each["name"]] = referred["schema"]
+        return schemas
 
-    def _get(self, path: str) -> dict[str, Any]:
-        request = functools.partial(self._request, path)
+    def _get(self, path: str, query: dict[str, str]) -> dict[str, Any]:
+        target = f"{path}?{urllib.parse.urlencode(query)}" if query else path
+        request = functools.partial(self._request, target)
         status, body = self._retry.until_success(lambda: self._retry.call(request))
         try:
             answer = dict(json.loads(body))
@@ -91,8 +142,9 @@ class SchemaRegistry:
             answer = {}
         if "schema" in answer:
             return answer
-        if answer.get("error_code") in _NOT_FOUND:
-            raise RecordError("the registry does not have it")
+        # Rights are given by subject, and the schema may be under another than the one we named.
+        if answer.get("error_code") in _NOT_FOUND or (status == 403 and "subject" in query):
+            raise _NotFoundError
         cure = "basic.auth.user.info" if status in (401, 403) else "--schema-registry"
         raise StreamNBError(f"{self._name} gave no schema, but HTTP status {status}. Check {cure}.")
 
@@ -109,63 +161,49 @@ class SchemaRegistry:
                 raise UnavailableError(f"HTTP status {error.code}") from None
             return error.code, error.read()
         except (OSError, http.client.HTTPException) as error:
-            cause = getattr(error, "reason", error)
+            cause = error.reason if isinstance(error, urllib.error.URLError) else error
             if isinstance(cause, ssl.SSLCertVerificationError):
                 raise StreamNBError(
-                    f"{self._name} is not trusted: {cause.verify_message}. Check "
-                    "schema.registry.ssl.ca.location."
+                    f"{self._name} is not trusted: {cause.verify_message}. Check {_TLS}ca.location."
+                ) from None
+            if isinstance(cause, ssl.SSLError) and _REFUSED_CERTIFICATE.search(str(cause)):
+                raise StreamNBError(
+                    f"{self._name} refused the connection ({cause.reason}). Check "
+                    f"{_TLS}certificate.location, which names the client's certificate."
                 ) from None
             raise UnavailableError(cause) from None
+
+
+def _name(schema_id: bytes) -> int | uuid.UUID:
+    numbered = len(schema_id) == _ID_BYTES[0]
+    return int.from_bytes(schema_id) if numbered else uuid.UUID(bytes=schema_id)
 
 
 def _refuse(cause: str, _body: bytes) -> bytes:
     raise RecordError(cause)
 
 
-def _parse_avro(text: str, named: dict[str, Any]) -> Any:
-    """`named` holds the types that the schema may refer to, and gains its own."""
+def _tls_context(properties: Mapping[str, str]) -> ssl.SSLContext:
+    given = {
+        _JAVA_NAMES.get(short := name.removeprefix(_TLS), short): value
+        for name, value in properties.items()
+        if name.startswith(_TLS)
+    }
     try:
-        return fastavro.parse_schema(json.loads(text), named)
-    except Exception as error:  # noqa: BLE001 - fastavro raises errors of many kinds
-        raise RecordError(f"it is not valid Avro ({error})") from None
-
-
-def _check_bounded(schema: Any, named: dict[str, Any], within: tuple[str, ...]) -> bool:
-    """Whether a value takes any bytes. Refuses a schema whose decoding might never end."""
-    if isinstance(schema, list):
-        return bool([_check_bounded(branch, named, within) for branch in schema])
-    if isinstance(schema, str):
-        if schema in within:
-            raise RecordError(f"{schema} contains itself")
-        return _check_bounded(named[schema], named, within) if schema in named else schema != "null"
-    if schema["type"] in ("record", "error"):
-        inside = (*within, schema["name"])
-        return bool(sum(_check_bounded(field["type"], named, inside) for field in schema["fields"]))
-    if schema["type"] == "map":
-        _check_bounded(schema["values"], named, within)
-    if schema["type"] == "array" and not _check_bounded(schema["items"], named, within):
-        raise RecordError("it has an array of items that hold nothing")
-    return bool(schema["type"] != "null" and schema.get("size") != 0)
-
-
-def _avro_to_json(schema: Any, name: object, body: bytes) -> bytes:
-    stream = io.BytesIO(body)
-    try:
-        record = fastavro.schemaless_reader(stream, schema, None)
-    except Exception:  # noqa: BLE001 - damaged bytes raise errors of many kinds
-        raise RecordError(f"the message is not valid Avro for schema {name}") from None
-    if stream.tell() != len(body):
-        raise RecordError(f"the message has more bytes than schema {name} accounts for")
-    return _encode(record).encode()
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, decimal.Decimal):
-        return int(value) if value == value.to_integral_value() else float(value)
-    if isinstance(value, datetime.date | datetime.time):
-        return value.isoformat()
-    return base64.b64encode(value).decode() if isinstance(value, bytes) else str(value)
-
-
-# Unlike msgspec, it keeps an infinite number, so that the record is refused as from any source.
-_encode = json.JSONEncoder(default=_plain, ensure_ascii=False, separators=(",", ":")).encode
+        context = ssl.create_default_context(cafile=given.get("ca.location"))
+    except OSError as error:
+        raise SettingsError(
+            f"Cannot load {_TLS}ca.location: {error.strerror}. It must be a PEM file."
+        ) from None
+    certificate, key = given.get("certificate.location"), given.get("key.location")
+    if certificate or key:
+        try:
+            # With no password at all, OpenSSL would ask for one at the terminal.
+            context.load_cert_chain(certificate or "", key, given.get("key.password", ""))
+        except OSError as error:
+            raise SettingsError(
+                f"Cannot load the certificate for the Schema Registry: {error.strerror}. Check "
+                f"{_TLS}certificate.location and {_TLS}key.location, which must be PEM files, and "
+                f"{_TLS}key.password."
+            ) from None
+    return context
