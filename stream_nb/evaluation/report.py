@@ -85,14 +85,7 @@ def _about_the_score(result: dict[str, Any]) -> list[str]:
         return [
             "The input is sorted by label, so these figures say little. Replay with --shuffle 1."
         ]
-    found = [
-        f"The model does not beat guessing the {name} ({_formatted(key, result[key])})."
-        for key, name in (
-            ("majority_accuracy", "majority class"),
-            ("previous_accuracy", "previous label"),
-        )
-        if result[key] >= result["accuracy"]
-    ]
+    found = _about_the_positive(result) if "positive" in result else _about_accuracy(result)
     drift = result["drift"]
     if count := drift["rises"] + drift["falls"]:
         latest = "; ".join(map(describe, drift["marks"][-_MARKS:]))
@@ -101,18 +94,61 @@ def _about_the_score(result: dict[str, Any]) -> list[str]:
     return found
 
 
+def _about_accuracy(result: dict[str, Any]) -> list[str]:
+    return [
+        f"The model does not beat guessing the {name} ({_formatted(key, result[key])})."
+        for key, name in (
+            ("majority_accuracy", "majority class"),
+            ("previous_accuracy", "previous label"),
+        )
+        if result[key] >= result["accuracy"]
+    ]
+
+
+def _about_the_positive(result: dict[str, Any]) -> list[str]:
+    """A rare class is worth some accuracy, so the baseline is to flag records at random."""
+    name, share, auc = result["positive"], _share_of_positive(result, result), result["roc_auc"]
+    if not share:
+        return [f"No record has the label {name!r}, so the model cannot be judged on it."]
+    if auc is not None and (auc <= 0.5 or result["average_precision"] <= share):
+        return [f"The model does not beat flagging {name!r} at random (precision {share:.2%})."]
+    if not result["recall"]:
+        cure = "Pick a threshold from the table, and set it with --cost."
+        return [f"The model finds no {name!r}, though it ranks them better than chance. {cure}"]
+    return []
+
+
+def _share_of_positive(result: dict[str, Any], period: dict[str, Any]) -> float:
+    own = period["classes"].get(result["positive"])
+    return float(own["records"] / period["records"]) if own else 0.0
+
+
+def in_brief(result: dict[str, Any]) -> str:
+    """The figures that a limit can be set on, in one sentence."""
+    figures = ["accuracy", "log_loss", *(["recall", "precision"] if "positive" in result else [])]
+    listed = ", ".join(f"{_title(f, result)} {_formatted(f, result[f])}" for f in figures)
+    return f"Scored {result['records']:,} records and refused {result['rejected']:,}: {listed}."
+
+
+def _title(figure: str, result: dict[str, Any]) -> str:
+    of_whom = f"of {result['positive']}" if "positive" in result else "(mean)"
+    return f"{_TITLES[figure]} {of_whom}" if figure in PER_CLASS else _TITLES[figure]
+
+
 def _figures(result: dict[str, Any]) -> Table:
     periods = {f"all {result['records']:,}": result}
     if result["window"]["records"] < result["records"]:
         periods[f"last {result['window']['records']:,}"] = result["window"]
-    of_whom = f"of {result['positive']}" if "positive" in result else "(mean)"
     abstains = result["coverage"] < 0.99995 and result["unanswered"] > 1
     rows = [
-        [f"{title} {of_whom}" if figure in PER_CLASS else title]
+        [_title(figure, result)]
         + [_formatted(figure, figures[figure]) for figures in periods.values()]
-        for figure, title in _TITLES.items()
+        for figure in _TITLES
         if abstains or figure not in ("coverage", "answered_accuracy")
     ]
+    if "positive" in result:
+        shares = (_share_of_positive(result, period) for period in periods.values())
+        rows.append(["baseline: precision at random", *(f"{share:.2%}" for share in shares)])
     title = f"Score of {result['winner']}" if "winner" in result else "Score"
     return Table(title, ["labelled records", *periods], rows)
 
@@ -158,6 +194,7 @@ def report_page(result: dict[str, Any], fields: Sequence[dict[str, Any]], comman
     assets = {name.replace(".", "_"): path.read_text("utf-8") for name, path in ASSETS.items()}
     found = tables(result, _CLASSES) if result["records"] else []
     ranking = found[: "comparison" in result]
+    headline = PER_CLASS if "positive" in result else _HEADLINE
     counts = ("records", "scored"), ("unlabelled", "unlabelled"), ("rejected", "rejected")
     page = template.substitute(
         assets,
@@ -166,7 +203,7 @@ def report_page(result: dict[str, Any], fields: Sequence[dict[str, Any]], comman
         version=version("stream-nb"),
         command=escape(command),
         remarks="".join(f'<p class="card remark">{escape(text)}</p>' for text in remarks(result)),
-        headline="".join(_html_tile(figure, result[figure]) for figure in _HEADLINE),
+        headline="".join(_html_tile(figure, result) for figure in headline),
         ranking="".join(map(_html_table, ranking)),
         tables="".join(map(_html_table, found[len(ranking) :])),
         charts=json.dumps(charts(result, fields)).replace("<", "\\u003c"),
@@ -174,8 +211,9 @@ def report_page(result: dict[str, Any], fields: Sequence[dict[str, Any]], comman
     return page.encode(errors="replace")
 
 
-def _html_tile(figure: str, value: float | None) -> str:
-    return f'<div class="card"><dt>{_TITLES[figure]}</dt><dd>{_formatted(figure, value)}</dd></div>'
+def _html_tile(figure: str, result: dict[str, Any]) -> str:
+    title, value = escape(_title(figure, result)), _formatted(figure, result[figure])
+    return f'<div class="card"><dt>{title}</dt><dd>{value}</dd></div>'
 
 
 def _html_table(table: Table) -> str:

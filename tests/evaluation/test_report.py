@@ -125,3 +125,16 @@ def test_it_is_written_although_nobody_reads_the_tables(tmp_path):
         replay.stdout.close()
         replay.wait()
     assert "</html>" in report.read_text()
+
+
+def test_with_positive_the_model_is_judged_on_that_class(replay, records):
+    rare = [
+        r for n, r in enumerate(records) if r["y"] == "ok" or (r["y"] == "fraud" and n % 4 == 0)
+    ]
+    eager = "--cost", "fraud:ok=1000"
+    assert "does not beat guessing" in replay(*eager, of=rare).stderr
+    assert "does not beat" not in replay(*eager, "--positive", "fraud", of=rare).stderr
+    timid = replay("--cost", "ok:fraud=1e200", "--positive", "fraud", of=rare[:300])
+    assert "finds no 'fraud'" in timid.stderr
+    blind = [{"note": "same", "y": "fraud" if n % 20 == 19 else "ok"} for n in range(400)]
+    assert "flagging 'fraud' at random" in replay("--positive", "fraud", of=blind).stderr
