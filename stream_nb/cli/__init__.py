@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from stream_nb.cli import crosscheck, init, learn, manage, predict, replay, serve, terminal
+from stream_nb.cli import crosscheck, init, learn, manage, predict, promote, replay, serve, terminal
 from stream_nb.cli.groups import with_groups
 from stream_nb.errors import SettingsError, StreamNBError
 
@@ -31,6 +31,7 @@ for command in (
     manage.merge,
     manage.snapshots,
     manage.rollback,
+    promote.promote,
 ):
     app.command()(with_groups(command))
 

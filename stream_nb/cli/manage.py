@@ -59,10 +59,20 @@ def snapshots(*, model: ModelPath, as_json: AsJson = False) -> None:
     else:
         header = ["version", "time (UTC)", "records", "bytes", ""]
         rows = [
-            [v["version"], f"{v['time']:%F %T}", v["records"], v["bytes"], "damaged" * v["damaged"]]
+            [v["version"], f"{v['time']:%F %T}", v["records"], v["bytes"], _note(v)]
             for v in versions
         ]
+        if (newest := versions[-1]).get("model_id") and newest.get("made_by") != "promote":
+            model = f"{model} (model {newest['model_id']})"
         terminal.print_table(f"Snapshots in {model}", header, rows)
+
+
+def _note(version: dict[str, Any]) -> str:
+    from stream_nb.snapshots.lineage import Trace
+
+    if sources := ", ".join(str(Trace(**each)) for each in version.get("made_from", ())):
+        return f"{version['made_by']}: {sources}"
+    return "damaged" if version["damaged"] else ""
 
 
 def rollback(

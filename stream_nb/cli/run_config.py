@@ -1,5 +1,6 @@
 """From the options of a command to the configuration of its pipeline."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from stream_nb.cli.options import Input, Writing, names_in
@@ -21,6 +22,7 @@ def run_config(
     learning: bool = True,
     bounded: bool = False,
     learner_name: str | None = None,
+    trace: bool | None = None,
 ) -> RunConfig:
     """A `bounded` run stops at a topic's end. One that keeps its model has a `learner_name`."""
     names, labels = (
@@ -30,10 +32,16 @@ def run_config(
     targets = Targets(writing.output, given.rejected)
     kafka = given.for_run([*names, *labels], targets, learning, learner_name)
     named = {name: getattr(given, name) for name in Options._fields if hasattr(given, name)}
+    layout = _layout(writing, several_sources=len(names) > 1, learning=learning)
+    if layout and trace is None and not bounded:
+        # A file that a learner continues, and a table, keep the form that their readers know.
+        ends = [writing.output] if learning else [*names, *targets]
+        follows = given.follow and not learning and layout.format == "jsonl"
+        trace = follows or any(map(is_kafka, filter(None, ends)))
     return RunConfig(
         Endpoints(names, labels, targets, given.follow, given.overwrite, kafka),
         Options(**named, header=not given.no_header),
-        _layout(writing, several_sources=len(names) > 1, learning=learning),
+        layout and replace(layout, trace=bool(trace)),
         given.strict,
         until_end=bounded or given.until_end or given.end is not None,
     )

@@ -15,6 +15,7 @@ from stream_nb.connectors.source import Source, SourceConfig
 from stream_nb.errors import SettingsError
 from stream_nb.evaluation.metrics import Metrics
 from stream_nb.evaluation.model_selection import Candidate
+from stream_nb.evaluation.monitor import Monitor
 from stream_nb.formats.format import Options
 from stream_nb.labels.delay import Delay
 from stream_nb.labels.feed import LabelFeed
@@ -23,7 +24,7 @@ from stream_nb.learner.learner import Learner
 from stream_nb.pipeline.checkpointer import Checkpointer, Committer
 from stream_nb.pipeline.label_input import LabelInput
 from stream_nb.pipeline.learning import OpenModel
-from stream_nb.pipeline.pipeline import Pipeline, Stage
+from stream_nb.pipeline.pipeline import Pipeline, Stage, Tally
 from stream_nb.pipeline.predictions import Layout, PredictionWriter
 from stream_nb.pipeline.reject_rate import check_reject_rate
 from stream_nb.pipeline.rejections import Rejections
@@ -32,6 +33,7 @@ from stream_nb.pipeline.scoring import LearnOnly, ModelLock, Scorer, TestThenTra
 from stream_nb.pipeline.shuffle import shuffled
 from stream_nb.pipeline.typing_stage import TypingStage, infer_kinds
 from stream_nb.records.schema import Schema
+from stream_nb.snapshots.lineage import Trace
 
 if TYPE_CHECKING:
     from stream_nb.evaluation.crosscheck.comparison import Comparison
@@ -58,8 +60,9 @@ class Task:
     learning: bool = True
     saved_to: OpenModel | None = None
     metrics: Metrics | None = None
+    monitor: Monitor | None = None
     lock: ModelLock = field(default_factory=ModelLock)
-    version_of: Callable[[Learner], int] | None = None  # for predictions that name their snapshot
+    trace_of: Callable[[Learner], Trace] | None = None  # of a model that the run does not save
     # For a replay or a cross-check:
     candidates: Sequence[Candidate] = ()  # further models, on the same records
     delay: Delay | None = None
@@ -78,20 +81,23 @@ def build_pipeline(config: RunConfig, task: Task, source: Source | None = None) 
     sinks = endpoints.sinks(Ledger(saved.writer.directory, saved.version) if saved else None)
     label_input = _label_input(endpoints, task)
     joiner = _joiner(endpoints, task, label_input)
-    kept_in = endpoints.rejected_place or (saved.writer.directory.store.rejected if saved else None)
+    own_place = saved.writer.directory.store.rejected if saved and task.learning else None
+    tally = Tally()
+    committer = _committer(task, source, sinks, joiner, label_input, tally)
     return Pipeline(
         config=_source_config(config, task),
         source=source,
         schema_check=_schema_check(config, task, joiner),
         typing=TypingStage(task.model, task.learning, config.strict),
         stages=_stages(config, task, joiner),
-        rejections=Rejections(sinks, kept_in, config.strict),
+        rejections=Rejections(sinks, endpoints.rejected_place or own_place, config.strict),
         label_input=label_input,
         joiner=joiner,
         scorer=_scorer(config, task, joiner),
-        writer=PredictionWriter(sinks, config.layout, task.version_of) if config.layout else None,
+        writer=_writer(config, task, sinks, committer, tally),
         sinks=sinks,
-        committer=_committer(task, source, sinks, joiner, label_input),
+        committer=committer,
+        tally=tally,
     )
 
 
@@ -190,8 +196,22 @@ def _scorer(config: RunConfig, task: Task, joiner: Joiner | None) -> Scorer:
     if not (config.layout or task.metrics or task.comparison):
         return LearnOnly()
     explains = bool(config.layout and config.layout.explain)
-    scorer = TestThenTrain(task.metrics, joiner, explains, task.lock, task.comparison)
+    scorer = TestThenTrain(task.metrics, joiner, explains, task.lock, task.comparison, task.monitor)
     return WithCandidates(scorer, task.candidates, joiner) if task.candidates else scorer
+
+
+def _writer(
+    config: RunConfig, task: Task, sinks: Sequence[Sink], committer: Committer, tally: Tally
+) -> PredictionWriter | None:
+    if config.layout is None:
+        return None
+    resumes = task.saved_to and task.saved_to.positions_only
+    return PredictionWriter(
+        sinks,
+        config.layout,
+        task.trace_of or (lambda _: committer.trace),
+        (lambda: tally.read_ever) if resumes else None,
+    )
 
 
 def _committer(
@@ -200,12 +220,13 @@ def _committer(
     sinks: Sequence[Sink],
     joiner: Joiner | None,
     labels: LabelInput | None,
+    tally: Tally,
 ) -> Committer:
     feed = labels.feed if labels else None
     label_positions = feed.state if feed else dict
     if task.saved_to is None:
         return Committer(sinks, label_positions)
-    stages = {"metrics": task.metrics, "joiner": joiner, "label_positions": feed}
+    stages = {"metrics": task.metrics, "joiner": joiner, "label_positions": feed, "tally": tally}
     stateful = {name: stage for name, stage in stages.items() if stage}
     start_moves = source.start_moves or bool(labels and labels.source.start_moves)
     return Checkpointer(sinks, label_positions, task.saved_to, stateful, start_moves)

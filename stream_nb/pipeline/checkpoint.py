@@ -28,6 +28,7 @@ class Progress(msgspec.Struct, frozen=True):
     joiner: StageState | None = msgspec.field(default=None, name="late")
     metrics: StageState | None = None
     spark: StageState | None = None
+    tally: StageState | None = None
     undo: Undo | None = None
     model_id: str | None = None  # random, and kept for life: through copies and rollbacks too
 
@@ -71,6 +72,11 @@ class Checkpoint(NamedTuple):
     def rolled_back_to(self, older: "Checkpoint") -> "Checkpoint":
         """The older model and its metrics, with today's progress through the sources."""
         return Checkpoint(older.learner, self.progress.replace(metrics=older.progress.metrics))
+
+    def for_predictors(self) -> "Checkpoint":
+        """Without the stored events and the positions, which only a learner needs."""
+        kept = Progress(metrics=self.progress.metrics, model_id=self.progress.model_id)
+        return Checkpoint(self.learner, kept)
 
 
 def _id_field(learner: Learner) -> str:

@@ -12,6 +12,7 @@ from stream_nb.connectors.source import Origin, Positions
 from stream_nb.native.arrays import NONE
 from stream_nb.pipeline.checkpoint import Checkpoint, StageState, Undo
 from stream_nb.pipeline.learning import OpenModel
+from stream_nb.snapshots.lineage import Trace
 from stream_nb.snapshots.versions import Version
 
 log = logging.getLogger(__name__)
@@ -36,6 +37,11 @@ class Committer:
     def records_to_next(self) -> int | None:
         """Before a snapshot falls due, if snapshots go by records."""
         return None
+
+    @property
+    def trace(self) -> Trace:
+        """Of the model that this run saves."""
+        return Trace(None, None)
 
     @contextlib.contextmanager
     def processing(self, batch: TypedBatch) -> Iterator[None]:
@@ -171,9 +177,16 @@ class Checkpointer(Committer):
             log.warning("Most records so far were refused, so nothing from this source was saved.")
 
     @property
+    def trace(self) -> Trace:
+        """The model, and the snapshot that it has gone on from."""
+        number = self.latest.number if self.latest else self._model.version
+        return Trace(number or None, self.progress.model_id)
+
+    @property
     def _worth_saving(self) -> bool:
         """Until a label has come, the settings may be wrong. Events that wait must be kept."""
-        return bool(self._model.learner.records) or "joiner" in self._stages
+        model = self._model
+        return bool(model.learner.records) or "joiner" in self._stages or model.positions_only
 
     def _snapshot_before(self, batch: TypedBatch) -> int | None:
         """The number of a snapshot of the present state, if one can be taken."""

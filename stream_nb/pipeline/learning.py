@@ -11,7 +11,8 @@ from stream_nb.learner.reconfigure import change_settings
 from stream_nb.pipeline.checkpoint import Checkpoint, Progress
 from stream_nb.records.schema import Schema
 from stream_nb.settings import Settings, Span
-from stream_nb.snapshots.directory import ModelDirectory, Writer
+from stream_nb.snapshots.directory import ModelDirectory, Snapshot, Writer
+from stream_nb.snapshots.lineage import is_promoted
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +26,7 @@ class OpenModel(NamedTuple):
     settings_changed: bool
     writer: Writer
     every: Span  # between two snapshots
+    positions_only: bool = False  # it stays empty, and only holds a predictor's place in its input
 
 
 def new_learner(settings: Mapping[str, Any]) -> Learner:
@@ -51,13 +53,22 @@ def open_model(
         new_learner(settings)  # refuse wrong settings before the directory is made
     with directory.writer() as writer:
         if directory.versions():
-            version, state = directory.load()
+            version, state = newest_to_change(directory)
             yield resume(
                 Checkpoint.from_state(state), version.number, writer, settings, reset, every
             )
         else:
             progress = Progress(model_id=writer.new_model_id())
             yield OpenModel(new_learner(settings), progress, 0, True, writer, every)
+
+
+def newest_to_change(directory: ModelDirectory) -> Snapshot:
+    if is_promoted(snapshot := directory.load()):
+        raise SettingsError(
+            f"{directory} holds promoted snapshots, and its predictors would take up any change "
+            "unchecked. Use the directory that they were promoted from, or a new one."
+        )
+    return snapshot
 
 
 def resume(

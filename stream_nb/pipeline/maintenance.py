@@ -1,15 +1,18 @@
-"""Changes to a model directory that read no records: merging and rolling back."""
+"""Changes to a model directory that read no records: merging, rolling back and promoting."""
 
 import contextlib
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import combinations
+from typing import Any
 
 from stream_nb.connectors.positions import overlap
-from stream_nb.errors import SettingsError
+from stream_nb.errors import SettingsError, StreamNBError
 from stream_nb.pipeline.checkpoint import Checkpoint
-from stream_nb.snapshots.directory import ModelDirectory
+from stream_nb.pipeline.learning import newest_to_change
+from stream_nb.snapshots.directory import ModelDirectory, Snapshot
 from stream_nb.snapshots.history import older_snapshot
+from stream_nb.snapshots.lineage import Trace, is_promoted, made_by
 from stream_nb.snapshots.versions import Version
 
 log = logging.getLogger(__name__)
@@ -31,7 +34,11 @@ def merge_directories(
     with contextlib.ExitStack() as stack:
         # A part is locked before it is read, and a new directory is made only once the parts merge.
         writer = stack.enter_context(target.writer()) if target.versions() else None
-        parts = [Checkpoint.from_state(directory.load().state) for directory in directories]
+        snapshots = [
+            newest_to_change(each) if each.store.address == target.store.address else each.load()
+            for each in directories
+        ]
+        parts = [Checkpoint.from_state(snapshot.state) for snapshot in snapshots]
         if drop_waiting:
             parts = [Checkpoint(model, progress.replace(joiner=None)) for model, progress in parts]
         whole = Checkpoint.merged(*parts)
@@ -46,15 +53,56 @@ def merge_directories(
         ids = {
             d.store.address: p.progress.model_id for d, p in zip(directories, parts, strict=True)
         }
-        model_id = ids.get(target.store.address) or writer.new_model_id()
+        model_id = ids.get(target.store.address)
         whole = Checkpoint(whole.learner, whole.progress.replace(model_id=model_id))
-        return writer.publish(whole.state()), whole.learner.records
+        return writer.publish(whole.state() | made_by("merge", *snapshots)), whole.learner.records
 
 
 def roll_back(directory: ModelDirectory, number: int) -> Version:
     """Publish an older model as the newest."""
     directory.require_model()
     with directory.writer() as writer:
-        older = Checkpoint.from_state(older_snapshot(directory, number).state)
+        older = older_snapshot(directory, number)
+        if is_promoted(older):
+            return writer.publish(_promoted(older))
         newest = Checkpoint.from_state(directory.load().state)
-        return writer.publish(newest.rolled_back_to(older).state())
+        state = newest.rolled_back_to(Checkpoint.from_state(older.state)).state()
+        return writer.publish(state | made_by("rollback", older))
+
+
+def promote(
+    directory: ModelDirectory,
+    number: int | None,
+    live: ModelDirectory,
+    check: Callable[[dict[str, Any]], None],
+) -> tuple[Trace, Version]:
+    """Publish a snapshot in `live`, unless `check` raises for its state. By default the newest."""
+    directory.require_model()
+    if directory.store.address == live.store.address:
+        raise SettingsError("--model and --to are one directory. Give the predictors their own.")
+    _check_is_live(live)  # before a check that may take long, and before a lock file is made
+    snapshot = directory.load() if number is None else older_snapshot(directory, number)
+    trace, state = Trace.of(snapshot), _promoted(snapshot)
+    try:
+        if not state["records"]:
+            raise StreamNBError("It has learned no record.")
+        check(state)
+    except StreamNBError as error:
+        raise StreamNBError(f"Did not promote {trace}, so {live} is unchanged. {error}") from None
+    with live.writer() as writer:
+        _check_is_live(live)
+        return trace, writer.publish(state)
+
+
+def _promoted(snapshot: Snapshot) -> dict[str, Any]:
+    state = Checkpoint.from_state(snapshot.state).for_predictors().state()
+    return state | made_by("promote", snapshot)
+
+
+def _check_is_live(live: ModelDirectory) -> None:
+    if live.versions() and not is_promoted(live.load()):
+        raise SettingsError(
+            f"{live} holds a model that was not promoted there, and its learner would lose its "
+            "statistics and positions. Name a new directory with --to, and have the predictors "
+            "follow that."
+        )

@@ -12,6 +12,7 @@ from stream_nb.learner.learner import Learner
 from stream_nb.learner.reconfigure import change_settings
 from stream_nb.pipeline.checkpoint import Checkpoint
 from stream_nb.snapshots.directory import ModelDirectory
+from stream_nb.snapshots.lineage import Trace
 from stream_nb.snapshots.versions import Version
 
 log = logging.getLogger(__name__)
@@ -26,9 +27,9 @@ class ModelFollower:
     def __init__(self, directory: ModelDirectory, settings: Mapping[str, Any]) -> None:
         self._directory, self._settings = directory, settings
         self._listed, self._trouble = directory.versions()[-1:], ""
-        self._numbers = weakref.WeakKeyDictionary[Learner, int]()
+        self._traces = weakref.WeakKeyDictionary[Learner, Trace]()
         self._newest = self._load()
-        self.version, self._poll_at = self._newest[0], 0.0
+        self._poll_at = 0.0
         self._plan_poll()
 
     def __call__(self) -> Learner:
@@ -38,19 +39,27 @@ class ModelFollower:
                 threading.Thread(target=self._poll, daemon=True).start()
             else:
                 self._poll()
-        self.version, learner = self._newest
-        return learner
+        return self.learner
 
-    def number_of(self, learner: Learner) -> int:
-        """The version of a model that this gave, which may no longer be the newest."""
-        return self._numbers[learner]
+    @property
+    def version(self) -> Version:
+        return self._newest[0]
+
+    @property
+    def learner(self) -> Learner:
+        """The newest so far, without looking for another."""
+        return self._newest[1]
+
+    def trace_of(self, learner: Learner) -> Trace:
+        """For a model that this gave, which may no longer be the newest."""
+        return self._traces[learner]
 
     def _poll(self) -> None:
         try:
             listed = self._directory.versions()[-1:]
             if listed and listed != self._listed:
                 self._newest, self._listed = self._load(), listed
-                log.info("Now predicting from snapshot %d.", self._newest[0].number)
+                log.info("Now predicting from %s.", self.trace_of(self.learner))
             self._trouble = ""
         except StreamNBError as error:
             if str(error) != self._trouble:
@@ -67,5 +76,5 @@ class ModelFollower:
         snapshot = self._directory.load()
         learner, self.progress = Checkpoint.from_state(snapshot.state)
         change_settings(learner, self._settings, learning=False)
-        self._numbers[learner] = snapshot.version.number
+        self._traces[learner] = Trace.of(snapshot)
         return snapshot.version, learner

@@ -10,6 +10,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from stream_nb.batches import TypedBatch, TypedStream
 from stream_nb.connectors.sink import Sink
@@ -42,9 +43,16 @@ class Tally:
 
     read: int = 0
     labelled: int = 0
+    late_labels: int = 0  # that were read from a source of their own
     progress: float | None = None
     origins: dict[int, Origin] = field(default_factory=dict)
     started: float = field(default_factory=time.monotonic)
+    earlier: int = 0  # the records that earlier runs have read
+    last_label: float | None = None  # when one was last read, by any run
+
+    @property
+    def read_ever(self) -> int:
+        return self.earlier + self.read
 
     @property
     def skipped(self) -> int:
@@ -56,9 +64,20 @@ class Tally:
 
     def add(self, batch: TypedBatch) -> None:
         self.read += batch.size
-        self.labelled += int((batch.typed.rows.steps["label"] != NONE).sum())
+        if labels := int((batch.typed.rows.steps["label"] != NONE).sum()):
+            self.labelled, self.last_label = self.labelled + labels, time.time()
         self.progress = batch.source.progress
         self.origins[id(batch.source.origin)] = batch.source.origin
+
+    def set_late_labels(self, count: int) -> None:
+        if count > self.late_labels:
+            self.late_labels, self.last_label = count, time.time()
+
+    def state(self) -> dict[str, Any]:
+        return {"read": self.read_ever, "last_label": self.last_label}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.earlier, self.last_label = state["read"], state["last_label"]
 
 
 @dataclass(frozen=True)
@@ -77,7 +96,7 @@ class Pipeline:
     writer: PredictionWriter | None
     sinks: Sequence[Sink]
     committer: Committer
-    tally: Tally = field(default_factory=Tally)
+    tally: Tally
 
     @property
     def lag(self) -> int | None:
@@ -125,7 +144,7 @@ class Pipeline:
                 continue
             if isinstance(item, Idle) and self.joiner:
                 self._process_labels(self.joiner, item)
-            self.committer.between_batches()
+            self._between_batches()
             yield None
         self.schema_check.finish(self.tally.labelled)
 
@@ -146,10 +165,15 @@ class Pipeline:
                     plan = self.joiner.plan(part) if self.joiner else None
                     self._score(plan.batch if plan else part, plan)
             self.tally.add(part)
-            self.committer.between_batches()
+            self._between_batches()
             yield part
             if start == typed.stop:
                 return
+
+    def _between_batches(self) -> None:
+        if self.label_input:
+            self.tally.set_late_labels(self.label_input.feed.done)
+        self.committer.between_batches()
 
     def _process_labels(self, joiner: Joiner, idle: Idle) -> None:
         with self.committer.processing_labels(lambda: joiner.progress):

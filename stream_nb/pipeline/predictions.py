@@ -7,20 +7,22 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from stream_nb.batches import ScoredBatch, TypedBatch
+from stream_nb.batches import TypedBatch
 from stream_nb.connectors.sink import Sink
-from stream_nb.connectors.source import SourceBatch
+from stream_nb.connectors.source import SourceBatch, numbering
 from stream_nb.errors import SettingsError
 from stream_nb.learner.classes import MAX_CLASSES
 from stream_nb.learner.learner import Learner, Predictions
 from stream_nb.native.arrays import Array
+from stream_nb.pipeline.scoring import ScoredBatch
 from stream_nb.records.json_text import json_lines, objects
+from stream_nb.snapshots.lineage import Trace
 
 if TYPE_CHECKING:
     from stream_nb.pipeline.prediction_table import PredictionTable
 
-_OWN_KEYS = ("id", "source", "prediction", "probability", "probabilities", "explanation")
-_VERSION = "model_version"
+_OWN_KEYS = ("id", "prediction", "probability", "probabilities", "explanation")
+_TRACE_KEYS = (*Trace._fields, "model_records")
 
 
 @dataclass(frozen=True)
@@ -33,33 +35,43 @@ class Layout:
     explain: bool = False
     source: bool = False  # positions alone do not tell several sources apart
     class_columns: bool = False  # a table has them only if the classes are known at the start
+    trace: bool = False
 
     def __post_init__(self) -> None:
-        for name in set(self.keep) & set(_OWN_KEYS) - (set() if self.source else {"source"}):
+        own = {*_OWN_KEYS, *["source"] * self.source, *_TRACE_KEYS * self.trace}
+        for name in own.intersection(self.keep):
             cure = "Pass it as --id instead." if name == "id" else "Rename it in the input."
+            cure += " Or pass --no-trace." * (name in _TRACE_KEYS)
             raise SettingsError(f"The output has its own {name!r}, so it cannot be kept. {cure}")
 
 
 class PredictionWriter:
-    """Lays out predictions for the sinks. `version_of` gives the snapshot that made one."""
+    """Lays out predictions for the sinks.
+
+    With `records_before`, an id counts the records of all sources, and not those of one file.
+    """
 
     def __init__(
-        self, sinks: Sequence[Sink], layout: Layout, version_of: Callable[[Learner], int] | None
+        self,
+        sinks: Sequence[Sink],
+        layout: Layout,
+        trace_of: Callable[[Learner], Trace],
+        records_before: Callable[[], int] | None = None,  # the batch that is being written
     ) -> None:
-        if version_of and _VERSION in layout.keep:
-            raise SettingsError(f"The output has its own {_VERSION!r}, so it cannot be kept.")
-        self._sinks, self._layout, self._version_of = sinks, layout, version_of
+        self._sinks, self._layout = sinks, layout
+        self._trace_of, self._records_before = trace_of, records_before
         self._source: SourceBatch | None = None
         self._copied: dict[str, Sequence[Any]] = {}
         self._table: PredictionTable | None = None
 
     def write(self, scored: ScoredBatch) -> None:
-        batch, rows, predictions, explanations = scored
+        batch, rows, predictions, explanations, learned = scored
         names = batch.learner.classes.names
         copied = {key: _picked(column, rows) for key, column in self._copy(batch).items()}
         added = {"explanation": explanations} if self._layout.explain else {}
-        if self._version_of:
-            added[_VERSION] = [self._version_of(batch.learner)] * len(rows)
+        if self._layout.trace:
+            trace = ([each] * len(rows) for each in self._trace_of(batch.learner))
+            added |= zip(_TRACE_KEYS, [*trace, learned.tolist()], strict=True)
         if self._layout.format == "jsonl":
             columns = {
                 **copied,
@@ -82,7 +94,10 @@ class PredictionWriter:
         source, id_field = batch.source, batch.typed.schema.settings.roles.get("id")
         if source is not self._source:
             table, self._source = source.table, source
-            self._copied = {"id": table.values(id_field) if id_field else source.ids}
+            ids = source.ids
+            if self._records_before:
+                ids = numbering(self._records_before() - batch.typed.start, table.size)
+            self._copied = {"id": table.values(id_field) if id_field else ids}
             if self._layout.source:
                 self._copied["source"] = [source.origin.name] * table.size
             self._copied |= {name: table.values(name) for name in self._layout.keep}

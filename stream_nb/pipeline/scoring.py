@@ -5,19 +5,34 @@ import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from stream_nb.batches import ScoredBatch, TypedBatch
+import numpy as np
+
+from stream_nb.batches import TypedBatch
 from stream_nb.evaluation.metrics import Metrics
 from stream_nb.evaluation.model_selection import Candidate
+from stream_nb.evaluation.monitor import Monitor
 from stream_nb.labels.event_store import EventStore
 from stream_nb.labels.joiner import Joiner, Plan
 from stream_nb.learner.explanation import explain
+from stream_nb.learner.learner import Predictions
+from stream_nb.native.arrays import Array
 
 if TYPE_CHECKING:
     from stream_nb.evaluation.crosscheck.comparison import Comparison
 
 _CANDIDATE_THREAD = "candidate"
+
+
+class ScoredBatch(NamedTuple):
+    """Predictions for some rows of a source's table, each made before its record was learned."""
+
+    batch: TypedBatch
+    rows: Array
+    predictions: Predictions
+    explanations: list[Any]
+    learned: Array  # how many records the model had learned at each row
 
 
 class Scorer(Protocol):
@@ -56,16 +71,21 @@ class TestThenTrain(Scorer):
     explains: bool = False
     lock: ModelLock = field(default_factory=ModelLock)
     comparison: "Comparison | None" = None  # with river, after every record
+    monitor: Monitor | None = None
 
     def run(self, batch: TypedBatch, plan: Plan | None) -> Iterator[ScoredBatch]:
         learner, typed = batch.learner, batch.typed
         explanations: list[Any] = []
 
-        def explain_next(start: int, stop: int) -> None:
-            rows = [row for row in range(start, stop) if not plan or plan.fresh[row]]
-            explanations[:] = [
-                explain(learner, typed.typed(r), learner.classes.names) for r in rows
-            ]
+        def before_next(start: int, stop: int) -> None:
+            if self.monitor:
+                rows = typed.rows.part(start, stop)
+                asked = rows.take(np.flatnonzero(plan.fresh[start:stop])) if plan else rows
+                self.monitor.add_records(learner, asked)
+            if self.explains:
+                fresh = [row for row in range(start, stop) if not plan or plan.fresh[row]]
+                names = learner.classes.names
+                explanations[:] = [explain(learner, typed.typed(row), names) for row in fresh]
 
         # An explanation and a comparison both need the model as it is at that very record.
         one_by_one = self.comparison or (self.explains and typed.labels)
@@ -73,21 +93,41 @@ class TestThenTrain(Scorer):
             typed,
             with_evidence=bool(self.comparison),
             at_most=1 if one_by_one else self.lock.max_rows,
-            before=explain_next if self.explains else None,
+            before=before_next,
         )
         while True:
             with self.lock:
+                before = learner.records
                 if (predictions := next(results, None)) is None:
                     return
-                if self.comparison:
-                    self.comparison.check(typed, predictions, batch.source.place)
-                rows = typed.accepted[predictions.start :][: len(predictions.choices)]
-                if plan and self.joiner:
-                    rows, predictions = self.joiner.evaluate(plan, predictions, self.metrics)
-                elif self.metrics:
-                    self.metrics.update(predictions)
-            if len(rows):
-                yield ScoredBatch(batch, rows, predictions, explanations)
+                scored = self._evaluate(batch, plan, predictions, explanations, before)
+            if len(scored.rows):
+                yield scored
+
+    def _evaluate(
+        self,
+        batch: TypedBatch,
+        plan: Plan | None,
+        predictions: Predictions,
+        explanations: list[Any],
+        learned_before: int,
+    ) -> ScoredBatch:
+        typed, size = batch.typed, len(predictions.choices)
+        here = slice(predictions.start, predictions.start + size)
+        rows, learned = typed.accepted[here], np.full(size, learned_before)
+        if batch.learner.records > learned_before:
+            learns = predictions.labelled & (typed.rows.steps["weight"][here] > 0)
+            learned[1:] += learns[:-1].cumsum()
+        if self.comparison:
+            self.comparison.check(typed, predictions, batch.source.place)
+        if plan and self.joiner:
+            rows, predictions = self.joiner.evaluate(plan, predictions, self.metrics)
+            learned = learned[plan.fresh[here]]
+        elif self.metrics:
+            self.metrics.update(predictions)
+        if self.monitor:
+            self.monitor.add_predictions(predictions.probabilities, predictions.choices)
+        return ScoredBatch(batch, rows, predictions, explanations, learned)
 
 
 class WithCandidates(Scorer):

@@ -7,6 +7,7 @@ from typing import Any, cast
 
 from stream_nb.batches import TypedBatch
 from stream_nb.evaluation.metrics import Metrics
+from stream_nb.learner.learner import Learner
 from stream_nb.pipeline.build import RunConfig, Task, build_pipeline
 from stream_nb.pipeline.checkpointer import Checkpointer
 from stream_nb.pipeline.learning import OpenModel
@@ -53,6 +54,11 @@ class Backend:
         """The joiner's counts, if there is one."""
         return None
 
+    @property
+    def last_label(self) -> float | None:
+        """When the learner last read a label."""
+        return None
+
     def sample(self) -> None:
         """Call about once a second."""
         self._activity.sample(self.model.learner.records, self.lag)
@@ -63,6 +69,7 @@ class Backend:
             "records": self.model.learner.records,
             "lag": self.lag,
             "late_labels": self.late_labels,
+            "last_label": self.last_label,
             "snapshot": (version := self.version) and version._asdict(),
             **self._activity.report(),
         }
@@ -75,14 +82,42 @@ class SnapshotBackend(Backend):
     """For plain `serve`. A new snapshot is loaded beside the old one, which answers until then."""
 
     def __init__(self, follower: ModelFollower) -> None:
-        super().__init__(ModelHandle(follower(), _stored_metrics(follower)), follower.version)
+        model = ModelHandle(follower(), _stored_metrics(follower), follower.trace_of)
+        super().__init__(model, follower.version)
         self._follower = follower
+
+    @property
+    def last_label(self) -> float | None:
+        return (self._follower.progress.tally or {}).get("last_label")
 
     def follow(self, stop: threading.Event) -> None:
         while not stop.wait(_POLL_EVERY):
-            if (learner := self._follower()) is not self.model.learner:
-                self.model.replace(learner, _stored_metrics(self._follower))
-                self._version = self._follower.version
+            self._take_up(self._follower())
+
+    def _take_up(self, learner: Learner) -> None:
+        if learner is not self.model.learner:
+            self.model.replace(learner, _stored_metrics(self._follower))
+            self._version = self._follower.version
+
+
+class PredictorBackend(SnapshotBackend):
+    """For `predict --http`. Run its `pipeline` with `on_step`."""
+
+    def __init__(self, config: RunConfig, task: Task, follower: ModelFollower) -> None:
+        super().__init__(follower)
+        self.kind, self._lock = "stream", LearnerLock(self.model)
+        task = dataclasses.replace(task, lock=self._lock, monitor=self.model.monitor)
+        self.pipeline = build_pipeline(config, task)
+
+    @property
+    def lag(self) -> int | None:
+        return self.pipeline.lag
+
+    def on_step(self, batch: TypedBatch | None) -> None:
+        if batch:
+            self._activity.add_batch(batch)
+            self._lock.resize(batch.size)
+        self._take_up(self._follower.learner)
 
 
 class LearnerBackend(Backend):
@@ -92,12 +127,16 @@ class LearnerBackend(Backend):
 
     def __init__(self, config: RunConfig, opened: OpenModel, by_http: bool) -> None:
         metrics, newest = Metrics(), max(opened.writer.directory.versions(), default=None)
-        super().__init__(ModelHandle(opened.learner, metrics), newest)
+        super().__init__(
+            ModelHandle(opened.learner, metrics, lambda _: self._checkpointer.trace), newest
+        )
         self.kind = "http" if by_http else "stream"
         self.source = HttpSource(opened, self._activity) if by_http else None
         self.snapshots = SnapshotQueue()
         self._lock = LearnerLock(self.model)
-        task = dataclasses.replace(Task.learn(opened, metrics), lock=self._lock)
+        # By HTTP, what was predicted is what /predict has answered, and not what /learn scores.
+        monitor = None if by_http else self.model.monitor
+        task = dataclasses.replace(Task.learn(opened, metrics), lock=self._lock, monitor=monitor)
         self.pipeline = build_pipeline(config, task, self.source)
         self._checkpointer = cast("Checkpointer", self.pipeline.committer)
         self._awaiting_snapshot: list[Future[Version | None]] = []
@@ -118,6 +157,10 @@ class LearnerBackend(Backend):
     @property
     def late_labels(self) -> dict[str, int] | None:
         return self.pipeline.joiner.counts if self.pipeline.joiner else None
+
+    @property
+    def last_label(self) -> float | None:
+        return self.pipeline.tally.last_label
 
     def on_step(self, batch: TypedBatch | None) -> None:
         """Runs in the learner's thread, between two batches: only then can a snapshot be taken."""

@@ -13,6 +13,7 @@ import uvicorn
 import uvloop
 from starlette.types import ASGIApp
 
+from stream_nb.evaluation.monitor import Monitor
 from stream_nb.server.access import Listener
 from stream_nb.server.backends import Backend
 from stream_nb.server.predictor import Predictor
@@ -80,7 +81,8 @@ def _uvicorn_server(app: ASGIApp) -> uvicorn.Server:
 
 async def _lifecycle(backend: Backend, started: asyncio.Event, stop: threading.Event) -> None:
     """Opens the server to requests, samples its rate each second, and ends slow work at a stop."""
-    await asyncio.to_thread(Predictor(backend.model).warm_up)
+    uncounted = Monitor(backend.model.learner)
+    await asyncio.to_thread(Predictor(backend.model, uncounted).warm_up)
     while backend.is_starting and not stop.is_set():
         await asyncio.sleep(0.01)
     gc.freeze()  # else each collection walks all that numba and polars have loaded

@@ -3,12 +3,13 @@
 import contextlib
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from stream_nb.evaluation.metrics import Metrics
+from stream_nb.evaluation.monitor import Counts, Monitor
 from stream_nb.evaluation.mutual_information import informative_fields
 from stream_nb.learner.learner import Learner
 from stream_nb.learner.summary import bin_names, summarise
@@ -16,6 +17,7 @@ from stream_nb.model.model import BINNED, COUNTED
 from stream_nb.model.terms import spelling_of
 from stream_nb.pipeline.scoring import ModelLock
 from stream_nb.server.messages import StoppingError
+from stream_nb.snapshots.lineage import Trace
 
 _SLICE_SECONDS = 0.0003  # about the longest that a query waits for the learner
 _MIN_ROWS = 16  # in a slice
@@ -49,12 +51,15 @@ class FairLock:
 class ModelHandle:
     """A learner and its metrics. To change them takes both locks, `read_lock` first.
 
-    `score_lock` is held to run the model's loops. `read_lock` is held to read the model at length,
-    which then holds up the learner but no prediction.
+    `score_lock` is held to run the model's loops and the monitor. `read_lock` is held to read
+    the model at length, which then holds up the learner but no prediction.
     """
 
-    def __init__(self, learner: Learner, metrics: Metrics) -> None:
-        self.learner, self._metrics = learner, metrics
+    def __init__(
+        self, learner: Learner, metrics: Metrics, trace_of: Callable[[Learner], Trace]
+    ) -> None:
+        self.learner, self._metrics, self.trace_of = learner, metrics, trace_of
+        self.monitor = Monitor(learner)
         self.read_lock, self.score_lock = FairLock(), FairLock()
         self._closed = False
 
@@ -80,6 +85,10 @@ class ModelHandle:
     def evaluation(self) -> dict[str, Any]:
         with self.locked(self.read_lock) as learner:
             return self._metrics.report(learner.classes.names)
+
+    def counts(self) -> Counts:
+        with self.locked(self.score_lock):
+            return self.monitor.counts()
 
     def summary(self, top: int) -> dict[str, Any]:
         with self.locked(self.read_lock) as learner:

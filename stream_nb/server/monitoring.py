@@ -1,20 +1,28 @@
-"""The figures of /status and /metrics. No label of a metric takes its values from the input."""
+"""The figures of /status and /metrics. Each label of a metric has a bounded set of values."""
 
 import functools
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator, Mapping
 from typing import Any
 
 from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    InfoMetricFamily,
+    Metric,
+)
 
 from stream_nb.batches import TypedBatch
 from stream_nb.errors import RecordError
+from stream_nb.evaluation.monitor import CONFIDENCE_EDGES, Counts
 from stream_nb.records import limits
 from stream_nb.server.model_handle import ModelHandle
 
 _CAUSES = ("unreadable", "value", "label", "limit")
+_RECENT = "Over the latest labelled records."
 _SAMPLES = 300
 _REJECTIONS = 20
 _SHOWN = 300  # bytes of a record
@@ -89,43 +97,87 @@ class PrometheusExporter:
         yield CounterMetricFamily(
             "stream_nb_records_read", "Records taken from the source in this run.", status["read"]
         )
-        rejected = CounterMetricFamily(
-            "stream_nb_records_rejected", "Records refused in this run.", labels=["cause"]
+        refused = "Records refused in this run."
+        yield _labelled(
+            CounterMetricFamily, "records_rejected", refused, "cause", status["rejected"]
         )
-        for cause, count in status["rejected"].items():
-            rejected.add_metric([cause], count)
-        yield rejected
         if late := status["late_labels"]:
             yield from _late_label_metrics(late)
-        recent, snapshot = model.evaluation()["window"], status["snapshot"]
+        counts, evaluation = model.counts(), model.evaluation()
+        yield from _prediction_metrics(counts)
+        yield from _class_metrics(evaluation, shown=counts.predictions)
+        recent, snapshot, labelled = evaluation["window"], status["snapshot"], status["last_label"]
+        version, model_id = model.trace_of(model.learner)
+        yield InfoMetricFamily("stream_nb_model", "The model's id.", {"model_id": model_id or ""})
         gauges = {
             "model_records": (model.learner.records, "Records that the model has learned."),
+            "model_version": (version, "The snapshot that predictions name."),
+            "last_label_age_seconds": (
+                labelled and time.time() - labelled,
+                "Since the learner last read a label.",
+            ),
             "model_classes": (len(model.learner.classes), "Classes that the model knows."),
             "consumer_lag_records": (status["lag"], "Messages that wait to be read."),
             "last_snapshot_timestamp_seconds": (
                 snapshot and snapshot["time"].timestamp(),
                 "When the newest snapshot was taken.",
             ),
-            "recent_accuracy_ratio": (recent["accuracy"], "Over the latest labelled records."),
-            "recent_log_loss": (recent["log_loss"], "Over the latest labelled records."),
+            "recent_accuracy_ratio": (recent["accuracy"], _RECENT),
+            "recent_log_loss": (recent["log_loss"], _RECENT),
         }
         for name, (value, meaning) in gauges.items():
             yield GaugeMetricFamily(f"stream_nb_{name}", meaning, value)  # no sample if None
 
 
+def _prediction_metrics(counts: Counts) -> Iterator[Metric]:
+    counter = functools.partial(_labelled, CounterMetricFamily)
+    yield counter("predictions", "Answers in this run.", "class", counts.predictions)
+    yield CounterMetricFamily(
+        "stream_nb_abstentions", "Records answered with no class.", counts.abstentions
+    )
+    edges = [*map(str, CONFIDENCE_EDGES), "+Inf"]
+    yield HistogramMetricFamily(
+        "stream_nb_prediction_confidence",
+        "The probability of the likeliest class.",
+        list(zip(edges, [*counts.confidence, counts.confidence[-1]], strict=True)),
+        counts.confidence_sum,
+    )
+    yield counter("field_missing", "Scored records that lacked a field.", "field", counts.missing)
+    yield counter("field_unknown", "Categories that were never learned.", "field", counts.unknown)
+
+
+def _class_metrics(evaluation: dict[str, Any], shown: Container[str]) -> Iterator[Metric]:
+    """A ratio that has no records to rest on has no sample."""
+    recent = {name: own for name, own in evaluation["window"]["classes"].items() if name in shown}
+    for figure, base in (("precision", "predicted"), ("recall", "records")):
+        ratios = {name: own[figure] for name, own in recent.items() if own[base]}
+        yield _labelled(GaugeMetricFamily, f"recent_{figure}_ratio", _RECENT, "class", ratios)
+    overall = {name: own for name, own in evaluation["classes"].items() if name in shown}
+    labels = {name: own["records"] for name, own in overall.items()}
+    right = {name: round(own["records"] * own["recall"]) for name, own in overall.items()}
+    yield _labelled(CounterMetricFamily, "labels", "Labelled records scored.", "class", labels)
+    yield _labelled(CounterMetricFamily, "labels_right", "Those predicted rightly.", "class", right)
+
+
+def _labelled(
+    family: type[CounterMetricFamily | GaugeMetricFamily],
+    name: str,
+    meaning: str,
+    label: str,
+    values: Mapping[str, float],
+) -> Metric:
+    metric = family(f"stream_nb_{name}", meaning, labels=[label])
+    for key, value in values.items():
+        metric.add_metric([key.encode(errors="backslashreplace").decode()], value)
+    return metric
+
+
 def _late_label_metrics(counts: dict[str, int]) -> Iterator[Metric]:
-    waiting = GaugeMetricFamily(
-        "stream_nb_waiting_records", "Events and labels that wait for each other.", labels=["kind"]
-    )
-    waiting.add_metric(["event"], counts.pop("waiting"))
-    waiting.add_metric(["label"], counts.pop("early_labels"))
-    yield waiting
-    ended = CounterMetricFamily(
-        "stream_nb_late_outcomes", "What became of events and late labels.", labels=["outcome"]
-    )
-    for outcome, count in counts.items():
-        ended.add_metric([outcome], count)
-    yield ended
+    waiting = {"event": counts.pop("waiting"), "label": counts.pop("early_labels")}
+    meaning = "Events and labels that wait for each other."
+    yield _labelled(GaugeMetricFamily, "waiting_records", meaning, "kind", waiting)
+    meaning = "What became of events and late labels."
+    yield _labelled(CounterMetricFamily, "late_outcomes", meaning, "outcome", counts)
 
 
 def _cause_of(error: RecordError) -> str:

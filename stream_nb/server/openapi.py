@@ -26,6 +26,10 @@ class Prediction(BaseModel):
     prediction: str | None = Field(description="Null before the first label, or when abstaining.")
     probabilities: dict[str, float]
     records: int = Field(description="How many records the model had learned.")
+    model_version: int | None = Field(
+        description="Its snapshot, or the last one if it is learning."
+    )
+    model_id: str | None = Field(description="The id that the model has had since it was made.")
     explanation: Explanation | None = None
 
 
@@ -64,6 +68,7 @@ class Status(BaseModel):
     rejected: dict[str, int]
     lag: int | None
     late_labels: dict[str, int] | None = Field(description="Their counts, given an id field.")
+    last_label: float | None = Field(description="When one was last read, in epoch seconds.")
     snapshot: Snapshot | None
     history: list[Sample]
     rejections: list[Rejection]

@@ -1,17 +1,20 @@
 """Answers /predict, from the model as it is now. One record is typed by row, a list by column."""
 
 import asyncio
-from collections.abc import Sequence
+import functools
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, repeat
 from typing import Any, NamedTuple
 
 from stream_nb.connectors.source import numbering
 from stream_nb.errors import RecordError
+from stream_nb.evaluation.monitor import Monitor
 from stream_nb.formats.format import TextTable
 from stream_nb.labels.arrivals import event_key
 from stream_nb.learner.explanation import explain
-from stream_nb.learner.learner import Learner
+from stream_nb.learner.learner import Learner, Predictions
+from stream_nb.model.rows import Rows, Scores
 from stream_nb.native.arrays import NONE
 from stream_nb.records.batch import TypedRows
 from stream_nb.records.encoder import Encoder
@@ -42,8 +45,8 @@ class Answer(NamedTuple):
 class Predictor:
     """With `finds_events`, an answer also says which records are to wait for their labels."""
 
-    def __init__(self, model: ModelHandle, finds_events: bool = False) -> None:
-        self._model, self._finds_events = model, finds_events
+    def __init__(self, model: ModelHandle, monitor: Monitor, finds_events: bool = False) -> None:
+        self._model, self._monitor, self._finds_events = model, monitor, finds_events
         self._list_thread = ThreadPoolExecutor(1)  # more would only fight over the GIL
         self._buffered_for: tuple[Learner, Schema, int] | None = None
 
@@ -68,7 +71,7 @@ class Predictor:
         record: Record | None = read_flat_record(body, schema)
         table = None
         if record is not None and buffer.add_flat(record, NONE, 0, 1.0):
-            prediction = _prediction(learner, buffer, record, 0)
+            prediction = _prediction(learner, buffer, record, 0) | self._state_of(learner)
         else:
             record, prediction = self._by_row(learner, table := read_body(body), 0)
         is_event = self._finds_events and _is_event(*_id_and_label(record, schema), schema)
@@ -102,7 +105,7 @@ class Predictor:
         except RecordError as error:
             raise BadRecordError(row, error, schema) from None
         buffer.add(typed, NONE, 0, 1.0)
-        prediction = _prediction(learner, buffer, record, row)
+        prediction = _prediction(learner, buffer, record, row) | self._state_of(learner)
         if explaining:
             prediction["explanation"] = explain(learner, typed, learner.classes.names)
         return record, prediction
@@ -116,8 +119,8 @@ class Predictor:
         with self._model.score_lock:
             if learner.schema is not schema:  # it has met a new field meanwhile
                 table, batches = _typed(body, learner.schema)
-            parts = [part for batch in batches for part in learner.score_and_learn(batch)]
-            records, names = learner.records, _known_classes(learner)
+            parts = [part for batch in batches for part in self._scored(learner, batch)]
+            state, names = self._state_of(learner), _known_classes(learner)
         ids: Sequence[Any] = numbering(0, size)
         events = []
         if table and "id" in roles:
@@ -131,14 +134,30 @@ class Predictor:
             "id": ids,
             "prediction": map([*names, None].__getitem__, choices),
             "probabilities": chain.from_iterable(posteriors),
-            "records": repeat(records, size),
+            **{key: repeat(value, size) for key, value in state.items()},
         }
         return _answer(body, list(objects(list(columns), columns.values(), size)), table, events)
+
+    def _scored(self, learner: Learner, batch: TypedRows) -> Iterator[Predictions]:
+        self._monitor.add_records(learner, batch.rows)
+        for part in learner.score_and_learn(batch):
+            self._monitor.add_predictions(part.probabilities, part.choices)
+            yield part
+
+    def _score_row(self, learner: Learner, rows: Rows, scores: Scores) -> None:
+        self._monitor.add_records(learner, rows)
+        learner.run(rows, scores)
+        self._monitor.add_predictions(scores.probabilities, scores.choices)
+
+    def _state_of(self, learner: Learner) -> dict[str, Any]:
+        version, model_id = self._model.trace_of(learner)
+        return {"records": learner.records, "model_version": version, "model_id": model_id}
 
     def _buffer_for(self, learner: Learner) -> RowBuffer:
         wanted = learner, learner.schema, len(learner.classes)
         if wanted != self._buffered_for:
-            self._buffer = RowBuffer(learner.schema, len(learner.classes), learner.run)
+            run = functools.partial(self._score_row, learner)
+            self._buffer = RowBuffer(learner.schema, len(learner.classes), run)
             self._buffered_for = wanted
         return self._buffer
 
@@ -167,7 +186,6 @@ def _prediction(learner: Learner, buffer: RowBuffer, record: Record, row: int) -
         "id": row + 1 if schema.settings.id is None else _id_and_label(record, schema)[0],
         "prediction": None if choice == NONE else names[choice],
         "probabilities": dict(zip(names, buffer.scores[0].tolist()[0], strict=False)),
-        "records": learner.records,
     }
 
 

@@ -79,7 +79,7 @@ def build_app(
 
 def _add_predict(api: APIRouter, backend: Backend) -> None:
     event_source = backend.source if backend.late_labels is not None else None
-    predictor = Predictor(backend.model, finds_events=bool(event_source))
+    predictor = Predictor(backend.model, backend.model.monitor, finds_events=bool(event_source))
 
     @api.post(
         "/predict",

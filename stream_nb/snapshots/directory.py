@@ -112,8 +112,13 @@ class Writer:
             return path.read_text()
 
     def publish(self, state: dict[str, Any]) -> Version:
-        """Store a state as the newest version, and remove the versions that have expired."""
+        """Store a state as the newest version, and remove the versions that have expired.
+
+        A model that has no id yet gets one.
+        """
         directory, store = self.directory, self.directory.store
+        if "progress" in state and not state["progress"].get("model_id"):
+            state = state | {"progress": state["progress"] | {"model_id": self.new_model_id()}}
         with explained(f"write a snapshot to {directory}"):
             if directory.next_number() > self._number:  # its number may be free again, by expiry
                 raise self._conflict()

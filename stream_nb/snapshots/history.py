@@ -6,6 +6,7 @@ from typing import Any
 from stream_nb.errors import SettingsError, SnapshotError
 from stream_nb.snapshots.directory import ModelDirectory, Snapshot
 from stream_nb.snapshots.format import DamagedError
+from stream_nb.snapshots.lineage import Trace
 
 
 def listing(directory: ModelDirectory) -> list[dict[str, Any]]:
@@ -14,13 +15,23 @@ def listing(directory: ModelDirectory) -> list[dict[str, Any]]:
     rows = []
     for version, size in sorted(directory.sizes().items()):
         with contextlib.suppress(FileNotFoundError):  # the writer has just removed it
-            try:
-                records = directory.read(version).state["records"]
-            except DamagedError:
-                records = None
             row = {"version": version.number, "time": version.time, "bytes": size}
-            rows.append(row | {"records": records, "damaged": records is None})
+            try:
+                rows.append(row | _contents(directory.read(version)))
+            except DamagedError:
+                rows.append(row | {"records": None, "damaged": True})
     return rows
+
+
+def _contents(snapshot: Snapshot) -> dict[str, Any]:
+    state = snapshot.state
+    lineage: dict[str, Any] = {key: state[key] for key in ("made_by", "made_from") if key in state}
+    return {
+        "records": state["records"],
+        "damaged": False,
+        **Trace.of(snapshot)._asdict(),
+        **lineage,
+    }
 
 
 def older_snapshot(directory: ModelDirectory, number: int) -> Snapshot:

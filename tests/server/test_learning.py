@@ -37,6 +37,7 @@ def test_too_many_classes_are_refused_and_the_server_goes_on(trained):
 def test_a_first_run_from_nothing_to_a_restart(tmp_path):
     with serve(tmp_path, "--label", "label") as server:
         empty = {"id": 1, "prediction": None, "probabilities": {}, "records": 0}
+        empty |= {"model_version": None, "model_id": (tmp_path / "identity").read_text()}
         assert server.answer("/predict", {"a": 1}) == empty
         assert server.answer("/predict", [{"a": 1}]) == [empty]
         assert server.answer("/predict?explain=true", {})["explanation"]["for"] is None

@@ -30,7 +30,9 @@ class SlowStart(Backend):
     is_starting = False
 
     def __init__(self):
-        super().__init__(ModelHandle(Learner(Schema(Settings(label="y"))), Metrics()), None)
+        super().__init__(
+            ModelHandle(Learner(Schema(Settings(label="y"))), Metrics(), lambda _: (1, "id")), None
+        )
 
 
 @pytest.fixture

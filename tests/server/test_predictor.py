@@ -30,7 +30,12 @@ def predictor_of(fields, **settings):
     model = NaiveBayes(fields, **settings)
     for a, b, y in [(1, 1, "x"), (2, 2.5, "x"), (3, 120000, "y"), (5, 0, "y"), (4, 120000, "y")]:
         model.learn_one(dict(zip(fields, (a, b), strict=True)), y)
-    return predictor.Predictor(ModelHandle(model._flushed(), Metrics()))
+    return asking(model)
+
+
+def asking(model):
+    handle = ModelHandle(model._flushed(), Metrics(), lambda _: (1, "id"))
+    return predictor.Predictor(handle, handle.monitor)
 
 
 def answer(asked, body):
@@ -64,7 +69,7 @@ def test_plain_bodies_are_decoded_quickly(body):
 @pytest.mark.parametrize("size", [None, 1, 40], ids="list of {}".format)
 def test_events_are_found_in_one_reading_of_the_body(explaining, kind, size):
     model = predictor_of({"a": "numeric", "b": kind}, id="key", label="y")._model
-    asked = predictor.Predictor(model, finds_events=True)
+    asked = predictor.Predictor(model, model.monitor, finds_events=True)
     for extra, is_event in [
         ({"key": "e"}, True),
         ({"key": 0, "y": None}, True),
@@ -91,5 +96,5 @@ def test_any_name_of_a_field_will_do():
 def test_an_answer_is_limited_by_records_times_classes():
     model = NaiveBayes()
     model.learn_many([{"a": i} for i in range(400)], list(range(400)))
-    asked = predictor.Predictor(ModelHandle(model._flushed(), Metrics()))
+    asked = asking(model)
     assert "may have 5,000 records" in answer(asked, json.dumps([{"a": 1}] * 5001))

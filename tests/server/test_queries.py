@@ -29,8 +29,9 @@ def by_command(tmp_path_factory):
 
 def test_alone_listed_or_explained_a_record_gets_the_answer_of_predict(trained, by_command):
     asked, model = by_command / "asked.jsonl", by_command / "model"
+    state = {key: trained.answer("/predict", {})[key] for key in ("model_id", "model_version")}
     explained = [
-        line | {"records": len(ORDERS)}
+        line | state | {"records": len(ORDERS)}
         for line in run("predict", asked, "--model", model, "--explain").lines
     ]
     assert trained.answer("/predict?explain=true", json.dumps(ASKED).encode()) == explained

@@ -1,0 +1,77 @@
+"""`predict --follow` answers each line of a log once."""
+
+import json
+import os
+
+import pytest
+
+from tests.cli import Process
+from tests.promises.scene import count_lines, lines, read_lines, wait_for
+from tests.promises.test_output_rotation import ROTATIONS, append
+
+
+@pytest.fixture
+def log(scene):
+    scene.run("learn", scene.file(lines(50, 9000), "old.jsonl"), "--label", "y", "--ignore", "n")
+    return scene.file(lines(100), "app.log")
+
+
+def predictor(scene, log, *options, **more):
+    return Process("predict", log, "--follow", "--model", scene.model, *options, **more)
+
+
+@ROTATIONS
+def test_each_line_is_answered_once_through_crashes_and_rotations(scene, log, rotate):
+    before, options = scene.contents(), ("--output", scene.output, "--keep", "n")
+    state = scene.folder / ".out.jsonl.state"
+
+    def answered(count):
+        return lambda: count_lines(scene.output) == count and f'"r{count - 1}"' in text()
+
+    text = scene.output.read_text
+    with predictor(scene, log, *options) as process:
+        wait_for(process, answered(100))
+        wait_for(process, lambda: list(state.glob("*.snapshot")))
+        append(log, lines(20, 100))
+        wait_for(process, answered(120))  # and is killed, most likely before it saves them
+    append(log, lines(30, 120))
+    rotate(log, scene.folder / "app.log-20270101")
+    append(log, lines(50, 150))
+    with predictor(scene, log, *options) as process:
+        wait_for(process, answered(200))
+        rotate(log, scene.folder / "app.log-20270102")
+        append(log, lines(10, 200))
+        wait_for(process, answered(210))
+        assert "--state" in scene.run("predict", log, "--follow", *options, status=1).stderr
+    found = read_lines(scene.output)
+    assert [(line["id"], line["n"]) for line in found] == [(n + 1, f"r{n}") for n in range(210)]
+    assert {(line["model_version"], line["model_records"]) for line in found} == {(1, 50)}
+    assert scene.contents() == before
+    with predictor(scene, log, *options, "--overwrite") as process:
+        wait_for(process, lambda: count_lines(scene.output) == 10)
+    assert [line["id"] for line in read_lines(scene.output)] == list(range(1, 11))
+
+
+def test_stdout_goes_on_after_a_stop(scene, log):
+    def first_id(*options):
+        env = os.environ | {"XDG_STATE_HOME": str(scene.folder / "state")}
+        with predictor(scene, log, *options, env=env) as process:
+            found = [json.loads(process.stdout.readline())["id"]]
+            while found[-1] < count_lines(log):
+                found.append(json.loads(process.stdout.readline())["id"])
+            process.terminate()
+            assert process.wait(60) == 0
+        return found[0]
+
+    assert first_id() == 1
+    append(log, lines(5, 100))
+    assert first_id() == 101
+    assert first_id("--again") == 1
+
+
+def test_the_state_never_goes_into_a_model(scene, other, log):
+    other.learn(log)
+    before = scene.contents(), other.contents()
+    for model in (scene.model, other.model):
+        scene.run("predict", log, "--follow", "--state", model, "--overwrite", status=2)
+    assert (scene.contents(), other.contents()) == before
