@@ -105,12 +105,12 @@ class DecimalCheck:
             if _are_decimals(values) and not any(lies_in(name, k) for k in self._known):
                 raise SettingsError(
                     f"The field {name!r} seems to hold decimals in base64, such as "
-                    f"{shown(min(values))}, and there is no schema to give their scale. Have them "
-                    "written as numbers: set decimal.handling.mode=double in Debezium, or "
-                    "value.converter.decimal.format=NUMERIC in Connect. Or set "
-                    "value.converter.schemas.enable=true, and read with --unwrap payload "
-                    "(Debezium: payload.after). If they are not decimals, declare the field with "
-                    "--categorical or --ignore."
+                    f"{shown(min(values))}, which cannot be read without their schema. If the "
+                    "messages have one (value.converter.schemas.enable=true), use --unwrap "
+                    "payload, or payload.after for Debezium. Or have them written as numbers: "
+                    "decimal.handling.mode=double in Debezium, or "
+                    "value.converter.decimal.format=NUMERIC in Connect. If they are not decimals, "
+                    "declare the field with --categorical or --ignore."
                 )
 
 
