@@ -5,7 +5,7 @@ import io
 import logging
 import re
 import zipfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice, pairwise, zip_longest
 from typing import Any
 
@@ -32,10 +32,13 @@ _GRID_CELL = re.compile(b"\x1f([^\x1f\x1e]*)")
 _TOP_ROWS = 20
 
 
-def workbook_as_csv(file: Any, name: str, options: Options) -> tuple[bytes, Options]:
+def workbook_as_csv(
+    file: Any, name: str, options: Options, stoppable: Callable[[Iterable[Any]], Iterable[Any]]
+) -> tuple[bytes, Options]:
     """One sheet: the one asked for, else the first visible one that has an expected field.
 
     Its numbers take the decimal mark of those that are stored as text, which the options then name.
+    The rows pass through `stoppable`, which may raise.
     """
     import python_calamine as calamine
 
@@ -65,7 +68,7 @@ def workbook_as_csv(file: Any, name: str, options: Options) -> tuple[bytes, Opti
     values: Iterable[Sequence[Any]] = _rows(sheet)
     if options.transpose:
         values = zip(*(row for row in values if any(cell != "" for cell in row)), strict=True)
-    rows = ([_cell(value, options.decimal) for value in row] for row in values)
+    rows = ([_cell(value, options.decimal) for value in row] for row in stoppable(values))
     above = b"\n" * int(sheet.start[0])  # so that line numbers are row numbers
     return _as_csv(above, rows, ","), options._replace(format="csv", separator=",")
 

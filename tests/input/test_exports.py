@@ -11,6 +11,7 @@ from unittest import mock
 import numpy as np
 import polars as pl
 import pytest
+import xlsxwriter
 
 from stream_nb.connectors.files import bookmarks
 from stream_nb.connectors.files.bookmarks import files_in
@@ -19,6 +20,7 @@ from stream_nb.connectors.files.overlap import Sketch
 from stream_nb.connectors.files.source import FileSource
 from stream_nb.connectors.source import SourceBatch, SourceConfig
 from stream_nb.errors import StreamNBError
+from stream_nb.formats import workbooks
 from stream_nb.formats.decoding import CHUNK
 from stream_nb.formats.format import Options
 from tests.cli import run
@@ -268,3 +270,13 @@ def test_a_stop_is_noticed_while_a_file_is_looked_through(read, write, monkeypat
     large = write("large.csv", "x,y\n" + f"{'1' * 1000},a\n" * (5 * CHUNK // 1000))
     assert not list(FileSource([str(large)]).read(config))
     assert extended.call_count == 1
+
+
+def test_a_stop_is_noticed_while_a_workbook_is_converted(tmp_path, monkeypatch):
+    with xlsxwriter.Workbook(path := tmp_path / "in.xlsx") as book:
+        book.add_worksheet().write_column(0, 0, ["y", *range(100)])
+    config = SourceConfig()
+    cell = mock.Mock(side_effect=lambda *_: config.stop.set() or "y")
+    monkeypatch.setattr(workbooks, "_cell", cell)
+    assert not list(FileSource([str(path)]).read(config))
+    assert cell.call_count == 1

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import io
 import logging
 import os
@@ -285,8 +286,9 @@ class _SeekableFile:
 
     def _read_workbook(self) -> SourceStream:
         self.file.seek(0)
-        options = self.config.options
-        return self._read_converted(*workbooks.workbook_as_csv(self.file, self.name, options))
+        stoppable = functools.partial(until_stopped, stop=self.config.stop)
+        converted = workbooks.workbook_as_csv(self.file, self.name, self.config.options, stoppable)
+        return self._read_converted(*converted)
 
     def _read_zip(self) -> SourceStream:
         try:
