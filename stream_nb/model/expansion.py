@@ -3,7 +3,7 @@
 The loops are given the rewritten rows, so they know nothing of these settings.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from stream_nb.native.byte_ops import copy_run
 from stream_nb.native.decorators import inlined, kernel
 from stream_nb.settings import Field
 
-MAX_TEXT = 1 << 18  # bytes of a text that n-grams are taken from. Each can give up to twelve
+MAX_TEXT = 1 << 18  # bytes of a text that n-grams are taken from, since each gives several
 
 _FIELD = np.dtype(
     [
@@ -52,11 +52,11 @@ class Expansion:
             self._line = _Line(np.empty(size, np.uint8), np.empty((size, 2), np.int64))
             self._buffer = np.empty(_BUFFER, np.uint8)
 
-    def parts(self, rows: Rows) -> Iterator[Rows]:
+    def parts(self, rows: Rows) -> Iterable[Rows]:
         """The rewritten rows, a few at a time. Each part is valid until the next."""
-        if not self._needed:
-            yield rows
-            return
+        return self._rewritten(rows) if self._needed else (rows,)
+
+    def _rewritten(self, rows: Rows) -> Iterator[Rows]:
         start, size = 0, len(rows.steps)
         rewritten = rows._replace(cells=rows.cells[:size].copy())
         while start < size:

@@ -37,10 +37,13 @@ _PRINTED_NUMBER = re.compile(
 _WITH_MARKS = re.compile(r"[+-]?\d[\d.,]*\d").fullmatch
 _FULL_WIDTH = str.maketrans("０１２３４５６７８９．＋－", "0123456789.+-")
 # Unicode's default ignorable code points. Those that shape an emoji or a letter stay in a spelling.
-_SHAPING = "\u034f\u17b4\u17b5\u180b-\u180f\u200c\u200d\ufe00-\ufe0f\U000e0000-\U000e0fff"
-_BLANK = (
-    "\xad\u061c\u115f\u1160\u200b\u200e\u200f\u202a-\u202e\u2060-\u206f\u3164\ufeff\uffa0"
-    "\ufff0-\ufff8\U0001bca0-\U0001bca3\U0001d173-\U0001d17a"
+_SHAPING = (
+    "\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200c\u200d\u3164\ufe00-\ufe0f\uffa0"
+    "\U000e0000-\U000e0fff"
+)
+_BLANK = (  # none is printable
+    "\xad\u061c\u200b\u200e\u200f\u202a-\u202e\u2060-\u206f\ufeff\ufff0-\ufff8"
+    "\U0001bca0-\U0001bca3\U0001d173-\U0001d17a"
 )
 _BLANKS, _IGNORABLE = re.compile(f"[{_BLANK}]"), re.compile(f"[{_BLANK}{_SHAPING}]")
 _TERMINAL_CODES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\(B)")
@@ -115,7 +118,7 @@ def visible(text: str) -> str:
     """Trimmed, and without a terminal's colour codes or characters that show as nothing."""
     if "\x1b" in text:
         text = _TERMINAL_CODES.sub("", text)
-    return (text if text.isascii() else _BLANKS.sub("", text)).strip()
+    return (text if text.isascii() or text.isprintable() else _BLANKS.sub("", text)).strip()
 
 
 def fold(text: str, case_sensitive: bool) -> str:
@@ -227,12 +230,12 @@ def to_category(value: Any, case_sensitive: bool) -> bytes:
 
 def to_text(value: Any, case_sensitive: bool) -> bytes:
     """The cell of a text field, from prose, a list of tokens or a mapping of token counts."""
+    if type(value) is str or not (isinstance(value, Mapping) or is_sequence(value)):
+        return fold(spelling(value) or "", case_sensitive).encode()
     if isinstance(value, Mapping):
         counted = [(token, to_weight(count)) for token, count in value.items()]
-    elif is_sequence(value):
-        counted = [(token, 1.0) for token in value]
     else:
-        return fold(spelling(value) or "", case_sensitive).encode()
+        counted = [(token, 1.0) for token in value]
     tokens = ((fold(_token(token) or "", case_sensitive), n) for token, n in counted if n)
     return tokens_cell((token, count) for token, count in tokens if token)
 
