@@ -37,7 +37,7 @@ def init(sources: Sources = None, *, shape: Shape, tuning: Tuning, given: Input)
         changes = {"fields": tuned.fields} | ({"adaptive": True} if tuned.adaptive else {})
         schema = Schema(schema.settings.changed(changes), schema.fields)
     else:
-        said = [f"Nothing was tried: that takes {MIN_RECORDS} labelled records, of two classes."]
+        said = [f"Nothing was tried: it takes two classes, and {MIN_RECORDS} records with a label."]
     typer.echo(config_text(schema, given, reasons, said), nl=False)
     log.info("%s", "\n".join(said))
 

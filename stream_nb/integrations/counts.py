@@ -41,7 +41,8 @@ def bags(X: Any) -> list[dict[str, Any]]:
     matrix = sparse.csr_array(matrix, copy=True)
     matrix.sum_duplicates()
     if hasattr(X, "columns"):
-        tokens = np.array([*map(token, X.columns)], object)[matrix.indices].tolist()
+        names = getattr(X, "column_names", X.columns)  # Arrow's `columns` are the arrays
+        tokens = np.array([*map(token, names)], object)[matrix.indices].tolist()
     else:
         tokens = matrix.indices.astype(str).tolist()
     counts, spans = matrix.data.astype(float).tolist(), pairwise(matrix.indptr.tolist())

@@ -172,9 +172,9 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         if isinstance(X, list) and X and isinstance(X[0], Mapping):
             return X
         if hasattr(X, "columns"):
-            if not reset and not hasattr(self, "feature_names_in_"):
-                X = np.asarray(X)  # by position, as it was fitted
-            return frames.checked(validate_data(self, X, reset=reset, skip_check_array=True))
+            X = frames.checked(validate_data(self, X, reset=reset, skip_check_array=True))
+            by_position = not hasattr(self, "feature_names_in_") and not frames.is_matrix(X)
+            return np.asarray(X) if by_position else X
         if isinstance(X, list) and np.asarray(X).dtype.kind == "U":
             X = np.array(X, object)  # else its numbers would become text too
         dtype = "numeric" if self.kind in TEXT_KINDS else None

@@ -10,7 +10,7 @@ import logging
 import math
 import random
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -27,7 +27,7 @@ from stream_nb.pipeline.replay import TableSource, run_to_end
 from stream_nb.records import frames
 from stream_nb.records.schema import Record, Schema
 from stream_nb.records.table import Table
-from stream_nb.records.values import MISSING
+from stream_nb.records.values import is_sequence, spelling
 from stream_nb.settings import Field, Settings
 
 MIN_RECORDS = 200  # with a label; fewer cannot tell a gain from chance
@@ -177,11 +177,13 @@ def _changes(schema: Schema, name: str, values: list[str]) -> list[Field]:
 
 
 def _columns(schema: Schema, records: Sequence[Record]) -> dict[str, list[str]]:
+    """The single values of each field, as text."""
     columns: dict[str, list[str]] = {}
     for record in records:
         with contextlib.suppress(RecordError):
             for name, value in schema.names.flatten(record).items():
-                if value is not None and (text := str(value).strip()) not in MISSING:
+                is_bag = isinstance(value, Mapping) or is_sequence(value)
+                if not is_bag and (text := spelling(value)) is not None:
                     columns.setdefault(name, []).append(text)
     return columns
 

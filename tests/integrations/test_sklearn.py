@@ -114,8 +114,11 @@ def test_other_tables_score_as_pandas_does(table):
 @pytest.mark.filterwarnings("ignore:X (has|does not have valid) feature names")
 def test_a_matrix_and_a_frame_stand_for_each_other_by_position():
     X, y = datasets.load_iris(return_X_y=True, as_frame=True)
-    assert NaiveBayesClassifier().fit(X, y).score(X.to_numpy(), y) == 0.96
+    named = NaiveBayesClassifier().fit(X, y)
+    assert named.score(X.to_numpy(), y) == named.score(X, y) > 0.9
     assert NaiveBayesClassifier().fit(X.to_numpy(), y).score(X, y) == 0.96
+    numbered = X.set_axis([7, 5, 3, 1], axis=1)
+    assert NaiveBayesClassifier().fit(numbered, y).score(numbered, y) == 0.96
 
 
 def test_takes_every_setting():
