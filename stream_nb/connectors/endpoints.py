@@ -4,6 +4,7 @@ import dataclasses
 import glob
 import itertools
 import re
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,11 +17,19 @@ from stream_nb.connectors.kafka.sink import KafkaSink
 from stream_nb.connectors.kafka.source import KafkaSource
 from stream_nb.connectors.output import STDOUT
 from stream_nb.connectors.sink import Sink, Targets
-from stream_nb.connectors.source import Source, SourceConfig, SourceStream
+from stream_nb.connectors.source import (
+    Origin,
+    Pause,
+    Source,
+    SourceBatch,
+    SourceConfig,
+    SourceStream,
+)
 from stream_nb.errors import SettingsError
 
 STDIN = "-"
 _FILE = "file"
+_MAY_BE_SECRET = re.compile(r"^(?:([\w.]+=).+|([^/:]+:).*@.*)")  # a property with no -X; a login
 # The name is not repeated, because a URL may hold a secret.
 _NO_URL = "A source or an output is a file, `-` or a kafka:// topic. Pipe other URLs through curl."
 
@@ -39,6 +48,15 @@ class Endpoints:
     @property
     def inputs(self) -> list[str]:
         return [*self.sources, *self.labels]
+
+    @property
+    def source_files(self) -> list[str]:
+        """The sources that are regular files."""
+        return [name for name in self.sources if Path(name).is_file()]
+
+    @property
+    def only_files(self) -> bool:
+        return len(self.source_files) == len(self.sources)
 
     @property
     def rejected_place(self) -> str | None:
@@ -111,7 +129,7 @@ def expand(names: Sequence[str]) -> list[str]:
         else:
             matches = sorted(glob.glob(str(path), recursive=True))  # noqa: PTH207 - any pattern
             if not (files := [match for match in matches if not Path(match).is_dir()]):
-                shown = re.sub(r"^([\w.]+=).+", r"\1…", name)  # a property that lacks its -X
+                shown = _MAY_BE_SECRET.sub(r"\1\2…", name)
                 raise SettingsError(f"There is no file {shown}. Check the path.")
             found += files
     return joined(found)
@@ -138,6 +156,21 @@ def _sink_of(target: str) -> str:
     return scheme if (scheme := _scheme(target)) in _SINKS else _FILE
 
 
+def _with_ends(items: SourceStream, stop: threading.Event) -> SourceStream:
+    """Marks the end of each origin whose source does not, since stages act on it."""
+    unended: Origin | None = None
+    for item in items:
+        if isinstance(item, SourceBatch):
+            if unended and item.origin is not unended:
+                yield Pause.END
+            unended = item.origin
+        elif item is Pause.END:
+            unended = None
+        yield item
+    if unended and not stop.is_set():
+        yield Pause.END
+
+
 @dataclass
 class _Chain(Source):
     """Sources, one after the other."""
@@ -152,7 +185,7 @@ class _Chain(Source):
             )
         for source in self.sources:
             if not config.stop.is_set():
-                yield from source.read(config)
+                yield from _with_ends(source.read(config), config.stop)
 
     def close(self) -> None:
         for source in self.sources:

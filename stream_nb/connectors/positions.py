@@ -1,5 +1,6 @@
 """The positions of several sources together, as a merge of models needs them."""
 
+from stream_nb.connectors.files import bookmarks as files
 from stream_nb.connectors.kafka import bookmark as kafka
 from stream_nb.connectors.source import Positions
 
@@ -10,15 +11,14 @@ def merge_positions(ours: Positions, theirs: Positions) -> Positions:
     return theirs | ours | counts | kafka.furthest(ours, theirs)
 
 
+def share_a_file(ours: Positions, theirs: Positions) -> bool:
+    return bool(files.digests_in(ours) & files.digests_in(theirs))
+
+
+def share_a_stream(ours: Positions, theirs: Positions) -> bool:
+    """Whether both have read from one topic, journal or query, though maybe not the same part."""
+    return bool((ours.keys() - files.files_in(ours).keys()) & theirs.keys())
+
+
 def overlap(ours: Positions, theirs: Positions) -> bool:
-    """Whether both have read from one source."""
-    return bool(_sources(ours) & _sources(theirs))
-
-
-def _sources(positions: Positions) -> set[str]:
-    """A file is known by the digests of what runs have read of it, and any other by its key."""
-    found = set()
-    for key, at in positions.items():
-        mark = at if isinstance(at, dict) else {}
-        found |= {mark.get("digest", key), *(digest for _, digest in mark.get("earlier", ()))}
-    return found
+    return share_a_file(ours, theirs) or share_a_stream(ours, theirs)

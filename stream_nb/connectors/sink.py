@@ -32,8 +32,10 @@ class Reached(NamedTuple):
 class Sink(Protocol):
     """All targets of one kind. It ignores what it has no target for.
 
-    A subclass needs only `write` and `reject`. The rest lets it write each record exactly once:
-    pipeline/checkpointer.py has the order of the calls.
+    A subclass needs only `write` and `reject`. The rest lets it write each record exactly once.
+    Within `open`, each batch brings `begin`, then `reject` and `write`, then `advance`. Each
+    snapshot brings `flush`, then `before_snapshot`. A run that ends well calls `flush`, and
+    `after_last_snapshot` if it takes snapshots.
     """
 
     def open(self, config: SourceConfig) -> contextlib.AbstractContextManager[Positions]:

@@ -16,6 +16,7 @@ Positions = dict[str, Any]
 
 Item = TypeVar("Item")
 
+TICK = 0.05  # seconds between two signs of life from a thread that waits
 FIRST_ROWS = 1000  # a source begins with a small table, and goes on with large ones
 MAX_ROWS = 1 << 16
 
@@ -74,8 +75,10 @@ class SourceBatch(NamedTuple):
 
 
 class Pause(enum.Enum):
+    """What a source yields between its batches."""
+
     IDLE = enum.auto()  # all that has arrived is delivered; a source repeats this while it waits
-    END = enum.auto()  # an origin has been read to its end
+    END = enum.auto()  # an origin has been read to its end; a source may leave this out
 
 
 SourceStream = Iterator[SourceBatch | Pause]
@@ -91,7 +94,7 @@ class Source(Protocol):
     def read(self, config: SourceConfig) -> SourceStream:
         """Deliver what has arrived, without waiting for a batch to fill.
 
-        It runs in the reading thread, yields `Pause.IDLE` every 50 ms while it is caught up, and
+        It runs in the reading thread, yields `Pause.IDLE` every `TICK` while it is caught up, and
         returns soon after `config.stop` is set.
         """
 

@@ -6,9 +6,10 @@ import threading
 from collections.abc import Iterator
 from typing import Self, TypeVar
 
+from stream_nb.connectors.source import TICK
+
 Item = TypeVar("Item")
 
-_TICK = 0.05  # seconds
 _DONE = StopIteration()
 
 
@@ -33,7 +34,7 @@ class Threads:
     def prefetch(
         self, name: str, items: Iterator[Item], stop: threading.Event
     ) -> Iterator[Item | None]:
-        """The items, made one ahead in a new thread, with None every 50 ms while there is none.
+        """The items, made one ahead in a new thread, with None every `TICK` while there is none.
 
         Setting `stop` must make `items` end.
         """
@@ -56,7 +57,7 @@ class Threads:
     def _put(self, ready: queue.Queue[Item | BaseException], item: Item | BaseException) -> bool:
         while not self._leaving.is_set():
             with contextlib.suppress(queue.Full):
-                ready.put(item, timeout=_TICK)
+                ready.put(item, timeout=TICK)
                 return True
         return False
 
@@ -65,7 +66,7 @@ class Threads:
     ) -> Iterator[Item | None]:
         while not self._leaving.is_set():
             try:
-                item = ready.get(timeout=_TICK)
+                item = ready.get(timeout=TICK)
             except queue.Empty:
                 yield None
                 continue

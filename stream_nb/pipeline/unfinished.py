@@ -7,7 +7,6 @@ else has been learned since, it resumes from that snapshot and cuts the output f
 
 import logging
 from collections.abc import Collection, Mapping
-from pathlib import Path
 from typing import Any
 
 from stream_nb.connectors.files.source import continues_last_record
@@ -31,9 +30,10 @@ def without_half_record(
     if undo.before not in (version.number for version in directory.versions()):
         return model
     options = expecting(config.options, model.learner.schema)
-    files = [name for name in config.endpoints.sources if Path(name).is_file()]
     source_config = SourceConfig(options, model.progress.positions, stop=config.stop)
-    if not continues_last_record(files, config.endpoints.follow, source_config):
+    if not continues_last_record(
+        config.endpoints.source_files, config.endpoints.follow, source_config
+    ):
         return model
     log.info("The last record that was read was half written, so it is taken back.")
     before = Checkpoint.from_state(older_snapshot(directory, undo.before).state)

@@ -12,6 +12,7 @@ URL = "https://me:hunter2@example.invalid/data.csv?token=hunter2"
     "words",
     [
         [URL],
+        ["me:hunter2@broker/events"],
         ["--labels", URL],
         ["--output", URL],
         ["--rejected", URL],

@@ -382,6 +382,13 @@ def files_in(positions: Positions) -> Positions:
     return {key: {n: mark[n] for n in needed if n in mark} for key, mark in files.items()}
 
 
+def digests_in(positions: Positions) -> set[str]:
+    """Of the records that each run has read of each file."""
+    marks = [positions[key] for key in files_in(positions)]
+    earlier = (digest for mark in marks for _, digest in mark.get("earlier", ()))
+    return {*(mark["digest"] for mark in marks), *earlier}
+
+
 def last_unfinished(positions: Positions) -> Positions:
     """The bookmark of the file that was read last, made to raise if its last record has grown."""
     marks = Bookmarks(dict(positions)).marks

@@ -10,10 +10,9 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
-from stream_nb.connectors.source import StoppedError
+from stream_nb.connectors.source import TICK, StoppedError
 from stream_nb.formats.decoding import CHUNK
 
-_TICK = 0.05  # seconds between signs of life while nothing arrives
 _BURST = 0.002  # a gap this short is a writer catching up, and not a pause
 _IN_FLIGHT = 6  # chunks that the pipeline's threads and queues hold at once
 _DRAIN = 0.4  # seconds in which those should be done
@@ -21,9 +20,10 @@ _FIRST, _LEAST = 1 << 16, 1 << 12  # bytes in a chunk
 
 
 class Pipe(io.RawIOBase):
-    """What is taken out of a pipe cannot be read again, so a run that is stopped finishes it all.
+    """A pipe, read as its bytes arrive.
 
-    To keep that short, the size of a chunk follows the time that earlier ones took.
+    What is taken out cannot be read again, so a run that is stopped finishes it all. To keep that
+    short, the size of a chunk follows the time that earlier ones took.
     """
 
     def __init__(self, descriptor: int, stop: threading.Event) -> None:
@@ -45,7 +45,7 @@ class Pipe(io.RawIOBase):
 
     def as_they_arrive(self, blocking: Iterator[bytes]) -> Iterator[bytes]:
         """Chunks that are read from this pipe, with an empty one for each pause."""
-        self._end, wait = None, _TICK
+        self._end, wait = None, TICK
         # A daemon, since nothing can wake a thread that waits on a pipe.
         threading.Thread(target=self._pump, args=[blocking], name="pipe", daemon=True).start()
         while True:
@@ -58,10 +58,10 @@ class Pipe(io.RawIOBase):
                 self._resize(len(chunk))
             elif isinstance(end, StopIteration):
                 return
-            elif end or (self._stop.is_set() and wait == _TICK):
+            elif end or (self._stop.is_set() and wait == TICK):
                 raise end or StoppedError
             yield chunk
-            wait = _BURST if chunk else _TICK
+            wait = _BURST if chunk else TICK
 
     def _resize(self, size: int) -> None:
         now = time.monotonic()

@@ -28,7 +28,10 @@ _MARKS = 10
 
 
 class FileSink(Sink):
-    """With a `ledger` and `keeps_rejected`, refused records go to the model directory."""
+    """Writes predictions and refused records to files or stdout.
+
+    With a `ledger` and `keeps_rejected`, refused records go to the model directory.
+    """
 
     def __init__(
         self, targets: Targets, overwrite: bool, ledger: "Ledger | None", keeps_rejected: bool
