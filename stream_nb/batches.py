@@ -35,6 +35,7 @@ class TypedBatch(NamedTuple):
             rows=typed.rows.part(first, last),
             accepted=typed.accepted[first:last],
             rejected=[refusal for refusal in typed.rejected if start <= refusal[0] < stop],
+            misfits=[misfit for misfit in typed.misfits if start <= misfit[0] < stop],
             start=start,
             stop=stop,
         )

@@ -1,5 +1,6 @@
 """The values of the waiting events and the predictions made for them, as arrays."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,8 @@ from stream_nb.learner.learner import Learner, Predictions
 from stream_nb.model.rows import Rows
 from stream_nb.native.arrays import NONE, Array, resized
 from stream_nb.native.decorators import kernel
-from stream_nb.records.batch import blank_rows, spans_of
-from stream_nb.records.schema import Schema
+from stream_nb.records.batch import blank_rows, retyped, spans_of
+from stream_nb.records.schema import Record, Schema
 
 _SLACK = 1 << 24  # bytes that may lie unused before the store is tidied
 
@@ -18,6 +19,7 @@ _COLUMNS: dict[str, tuple[Array, float]] = {
     "serial": (np.zeros(0, np.int64), 0),
     "weight": (np.zeros(0), 1.0),
     "time": (np.zeros(0), np.nan),
+    "sample": (np.zeros(0, np.int64), 0),
     "numbers": (np.zeros((0, 0)), np.nan),
     "binned": (np.zeros((0, 0)), np.nan),
     "cells": (np.zeros((0, 0, 2), np.int64), 0),
@@ -54,6 +56,7 @@ class EventStore:
             "serial": np.arange(serials.start, serials.stop),
             "weight": rows.steps["weight"],
             "time": rows.steps["time"],
+            "sample": rows.steps["sample"],
             "numbers": rows.numbers[:count],
             "binned": rows.binned[:count],
             "cells": cells + self._filled,
@@ -70,10 +73,19 @@ class EventStore:
 
     def rows(self, serials: Array, schema: Schema) -> Rows:
         at, steps = self._find(serials), blank_rows(len(serials), schema).steps
-        steps["weight"], steps["time"] = self._columns["weight"][at], self._columns["time"][at]
+        for name in ("weight", "time", "sample"):
+            steps[name] = self._columns[name][at]
         widths = zip(_GROUPS, map(len, schema.groups), strict=True)
         numbers, binned, cells = (self._room(name, 0, width)[at] for name, width in widths)
         return Rows(steps, numbers, binned, cells, _read_only(self._data))
+
+    def retype(self, old: Schema, new: Schema, kept: Mapping[int, Record]) -> None:
+        """Follow a change of kinds. `kept` has the sampled records, by number."""
+        rows = retyped(self.rows(self._columns["serial"][: self._size], old), old, new, kept)
+        columns = {name: column[: self._size] for name, column in self._columns.items()}
+        cells, self._data = _packed(rows.cells, rows.data)
+        self._columns = columns | {"numbers": rows.numbers, "binned": rows.binned, "cells": cells}
+        self._filled = len(self._data)
 
     def remember(self, serials: Array, outcome: Predictions, previous: Array) -> None:
         at, classes = self._find(serials), outcome.probabilities.shape[1]
@@ -106,6 +118,7 @@ class EventStore:
     def restore(self, state: dict[str, Any], learner: Learner) -> None:
         """Fields and classes go by name, since a reset or a rollback may have renumbered them."""
         columns, then, now = state["columns"], state["names"], _names(learner)
+        columns.setdefault("sample", np.zeros_like(columns["serial"]))  # format 1 has none
         for name in now:
             numbers = {item: number for number, item in enumerate(now[name])}
             moves = np.array([*(numbers.get(item, NONE) for item in then[name]), NONE], np.int32)

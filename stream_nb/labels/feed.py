@@ -17,6 +17,7 @@ from stream_nb.labels.arrivals import Arrivals, labels_of, times_of
 from stream_nb.learner.learner import Learner
 from stream_nb.native.arrays import Array
 from stream_nb.records.encoder import Encoder
+from stream_nb.records.sample import Sample
 from stream_nb.records.schema import Schema
 from stream_nb.records.table import Table
 
@@ -45,7 +46,9 @@ class LabelFeed:
     """
 
     def __init__(self, learner: Learner, from_pipe: bool, backfill: bool, followed: bool) -> None:
-        self.schema = Schema(msgspec.structs.replace(learner.settings, fields={}, weight=None))
+        self.schema = Schema(
+            msgspec.structs.replace(learner.settings, fields={}, weight=None), settled=Sample()
+        )
         self.from_pipe, self._followed = from_pipe, followed
         self._learner, self._wait = learner, learner.settings.wait.seconds
         self.is_live_pipe, self._is_slow_pipe = from_pipe and not backfill, from_pipe and backfill

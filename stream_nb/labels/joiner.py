@@ -75,6 +75,8 @@ class Joiner:
         """None if every record is complete and nothing waits, so the batch can go as it is."""
         typed, waiting = batch.typed, self._waiting
         self._last = batch
+        if typed.schema.revises(self._learner.schema):
+            self._store.retype(self._learner.schema, typed.schema, self._learner.evidence.records)
         filled, sizes = contents_of(typed.rows)
         times = self._times(batch)
         complete = filled.all() and (typed.rows.steps["label"] != NONE).all()

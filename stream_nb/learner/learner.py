@@ -13,10 +13,12 @@ import numpy as np
 from stream_nb.adaptive.model import AdaptiveModel
 from stream_nb.errors import RecordError, StreamNBError
 from stream_nb.learner.classes import Classes
+from stream_nb.learner.evidence import Evidence
 from stream_nb.model.model import COUNTED, Model
 from stream_nb.model.rows import Rows, Scores
 from stream_nb.native.arrays import NONE, Array
 from stream_nb.records.batch import TypedRows
+from stream_nb.records.sample import Sample
 from stream_nb.records.schema import Schema
 from stream_nb.settings import Field, Settings
 
@@ -46,13 +48,15 @@ class Predictions(NamedTuple):
 class Learner:
     """A `Model`, which knows fields and classes only by number, with its `Schema` and `Classes`.
 
-    It adds the fields and classes that records bring, as long as they fit the limits.
+    It adds the fields and classes that records bring, as long as they fit the limits. When a
+    provisional field changes its kind, it learns the field again from its `evidence`.
     """
 
     def __init__(self, schema: Schema, labels: list[Any] | None = None) -> None:
         self.schema = schema
         self.classes = Classes(schema.labels, labels or ())
-        self.model = (AdaptiveModel if schema.settings.adaptive else Model)(schema.settings)
+        self.model = _new_model(schema.settings)
+        self.evidence = Evidence()
         self._advised: set[str] = set()
         self._unreviewed = 0
         self._resize(schema)  # unchecked, so that a stored model opens whatever its size
@@ -77,7 +81,9 @@ class Learner:
         """Raise if this schema and these labels would pass a limit. Returns the new labels."""
         new = self.classes.check_room(labels)
         classes = len(self.classes) + len(new)
-        if (new or schema is not self.schema) and not self._within_budget(schema, classes):
+        if (new or schema.fields is not self.schema.fields) and not self._within_budget(
+            schema, classes
+        ):
             needed = 2 * self.model.budget(schema.fields, schema.settings).dense(classes)
             raise StreamNBError(
                 f"{_size_in_words(schema, classes)} need a memory budget of "
@@ -97,14 +103,22 @@ class Learner:
         return {label for label in given if beyond and schema.labels.key(label) in beyond}
 
     def configure(self, schema: Schema, labels: Iterable[Any] = ()) -> None:
-        """Take up a schema that extends the current one, and any new classes: all, or nothing."""
+        """Take up a schema that follows the current one, and any new classes: all, or nothing."""
+        old, model = self.schema, self.model
         classes, new = len(self.classes), self.check_growth(schema, labels)
         try:
             self.classes.add(new)
-            self._resize(schema)
+            if schema.revises(old):
+                self._revise(schema)
+            elif new or schema.fields is not old.fields:
+                self._resize(schema)
+            self.schema = schema
         except BaseException as error:  # Ctrl-C too: the loops trust the arrays to match
             wanted = _size_in_words(schema, len(self.classes))
             self.classes.truncate(classes)
+            self.model, self.schema = (
+                (self.model, self.schema) if self.model is model else (model, old)
+            )
             self._resize(self.schema)
             if isinstance(error, MemoryError):
                 raise StreamNBError(
@@ -112,6 +126,15 @@ class Learner:
                     "use fewer fields or classes."
                 ) from None
             raise
+        if schema.sample.needs_less_than(old.sample):
+            self.evidence = self.evidence.trimmed(schema)
+
+    def learn_evidence(self, evidence: Evidence, carried: Iterable[Iterable[int]]) -> None:
+        """Learn the values of records that the prior has, but for these fields of each group."""
+        rows = evidence.rows(self.schema)
+        for array, columns, missing in zip(rows[1:4], carried, (np.nan, np.nan, 0), strict=True):
+            array[:, list(columns)] = missing
+        self.model.learn_values(rows)
 
     def admit(self, batch: TypedRows) -> Array:
         """Add a batch's new fields and classes, or raise. Returns each row's class, or NONE."""
@@ -169,6 +192,8 @@ class Learner:
     def run(self, rows: Rows, scores: Scores, evidence: dict[str, Array] | None = None) -> None:
         """Run the model over rows whose fields and classes have been admitted."""
         self.model.run(rows, scores, evidence)
+        if self.schema.sample.is_open:
+            self.evidence.add(rows.steps, self.schema.sample.latest)
         self._unreviewed += len(rows.steps)
         if self._unreviewed >= _REVIEW_EVERY:
             self._review_inference()
@@ -181,7 +206,9 @@ class Learner:
             "fields": [
                 [name, f.kind, schema.reasons.get(name)] for name, f in schema.fields.items()
             ],
-            "settled": schema.settled,
+            "settled": bool(schema.settled),
+            "sample": schema.sample.state(),
+            "evidence": self.evidence.state(),
             "advised": sorted(self._advised),
             "classes": self.classes.stored(),
             "records": self.records,
@@ -198,9 +225,15 @@ class Learner:
         """The learner that `state` describes. It takes over the arrays."""
         fields = {name: Field(kind) for name, kind, _ in state["fields"]}
         reasons = {name: reason for name, _, reason in state["fields"] if reason}
-        schema = Schema(Settings.parse(state["settings"]), fields, reasons, state["settled"])
-        learner = cls(schema, state["classes"])
+        schema, evidence = Schema(Settings.parse(state["settings"]), fields, reasons), Evidence()
+        if "sample" in state:
+            evidence.restore(state["evidence"])
+            sample = Sample.from_state(state["sample"], evidence.records.values(), schema.names)
+        else:  # in format 1 every kind is final
+            sample = Sample(is_complete=not state["settled"] and not state["records"])
+        learner = cls(schema.with_sample(sample, state["settled"]), state["classes"])
         learner.model.restore(state["model"])
+        learner.evidence = evidence
         learner._advised = set(state["advised"])
         return learner
 
@@ -211,6 +244,21 @@ class Learner:
             return True
         present = self.model.budget(self.schema.fields, self.settings)
         return bool(budget.dense(classes) <= present.dense(len(self.classes)))
+
+    def _revise(self, schema: Schema) -> None:
+        """Change kinds. A model whose records are all kept is learned anew, as if it had known."""
+        old = self.schema
+        if old.sample.is_complete and len(self.evidence.learned) == self.records:
+            self.model = _new_model(schema.settings)
+            self._resize(schema)
+            self.model.run(self.evidence.rows(schema), Scores.empty(0, len(self.classes)))
+            return
+        carried = schema.carried_from(old)
+        for names, columns in zip(old.groups, carried, strict=True):
+            for column in sorted({*range(len(names))} - {*columns}):
+                self.model.remove(names[column])
+        self._resize(schema)
+        self.learn_evidence(self.evidence, [range(len(columns)) for columns in carried])
 
     def _resize(self, schema: Schema) -> None:
         decisions = self.classes.decisions(schema.settings)
@@ -244,6 +292,10 @@ class Learner:
                         "Field %r has %s distinct values in %s records, so it says little. %s",
                         *(name, f"{distinct:,}", f"{self.records:,}", self.schema.cure_for(name)),
                     )
+
+
+def _new_model(settings: Settings) -> Model:
+    return (AdaptiveModel if settings.adaptive else Model)(settings)
 
 
 def _size_in_words(schema: Schema, classes: int) -> str:

@@ -1,5 +1,6 @@
 """Merging learners: one model from several, as if it had seen all their records."""
 
+import dataclasses
 from collections.abc import Mapping
 
 import msgspec
@@ -8,6 +9,7 @@ import numpy as np
 from stream_nb.errors import SettingsError
 from stream_nb.learner.learner import Learner
 from stream_nb.learner.reconfigure import describe
+from stream_nb.records.sample import Sample
 from stream_nb.records.schema import Schema
 from stream_nb.settings import Settings
 
@@ -17,13 +19,52 @@ def merged(first: Learner, *others: Learner) -> Learner:
     result = Learner.from_state(first.state_with_labels(copied=True))
     for other in others:
         _check_settings(result.settings, other.settings)
-        theirs = list(other.schema.fields)
-        names = dict(zip(theirs, result.schema.names.match(theirs), strict=True))
-        schema = _joint_schema(result.schema, other.schema, names)
-        result.configure(schema, other.classes.labels)
-        classes = np.array([result.classes.find(c) for c in other.classes.labels], np.int64)
-        result.model.merge(other.model, classes, names)
+        _add(result, other)
     return result
+
+
+def _add(result: Learner, other: Learner) -> None:
+    """Its final fields are added as statistics, and its provisional ones as the values so far."""
+    _check_roles(result.schema, other.schema)
+    result.configure(_incomplete(result.schema))
+    evidence = other.evidence.trimmed(_incomplete(other.schema))
+    sampler = result.schema.sampler()
+    sampler.follow_bags(other.schema.names)
+    result.configure(result.schema.after(sampler))
+    other = _without_provisional(other)
+    theirs = list(other.schema.fields)
+    names = dict(zip(theirs, result.schema.names.match(theirs), strict=True))
+    schema = _joint_schema(result.schema, other.schema, names)
+    first = schema.sample.records + 1
+    if evidence.records:
+        sampler = schema.sampler()
+        for record in evidence.records.values():
+            sampler.add(record)
+        schema = schema.after(sampler)
+    result.configure(schema, other.classes.labels)
+    classes = np.array([result.classes.find(c) for c in other.classes.labels], np.int64)
+    ours, scale = result.model.prior.scales(other.model.prior)
+    result.model.merge(other.model, classes, names)
+    evidence = evidence.moved(first, classes, scale)
+    result.learn_evidence(evidence, [(), (), ()])
+    result.evidence.merge(evidence.trimmed(schema), ours)
+
+
+def _incomplete(schema: Schema) -> Schema:
+    sample = dataclasses.replace(schema.sample, is_complete=False)
+    return schema.with_sample(sample, bool(schema.settled))
+
+
+def _without_provisional(learner: Learner) -> Learner:
+    schema = learner.schema
+    if not schema.sample.fields:
+        return learner
+    fields = {name: f for name, f in schema.fields.items() if name not in schema.sample.fields}
+    reasons = {name: why for name, why in schema.reasons.items() if name in fields}
+    learner = Learner.from_state(learner.state_with_labels(copied=True))
+    learner.configure(_incomplete(learner.schema))
+    learner.configure(Schema(schema.settings, fields, reasons, Sample()))
+    return learner
 
 
 def check_mergeable(settings: Settings) -> None:
@@ -62,6 +103,8 @@ def _joint_schema(ours: Schema, theirs: Schema, names: Mapping[str, str]) -> Sch
     fields, reasons, declared = dict(ours.fields), dict(ours.reasons), dict(ours.settings.fields)
     for their_name, field in theirs.fields.items():
         name = names[their_name]
+        if name in ours.sample.fields and fields.get(name) != field:
+            fields.pop(name, None)  # their final kind holds, and our values are learned again
         if name not in fields:
             fields[name] = field
             if their_name in theirs.reasons:
@@ -73,6 +116,14 @@ def _joint_schema(ours: Schema, theirs: Schema, names: Mapping[str, str]) -> Sch
                 f"The models cannot be merged: {name!r} is {describe(fields[name])} in one and "
                 f"{describe(field)} in another. Declare its kind when you learn the parts."
             )
+    roles = theirs.settings.roles | ours.settings.roles
+    settings = ours.settings.changed({**roles, "fields": msgspec.to_builtins(declared)})
+    sample = ours.sample.without([*names.values(), *roles.values()])
+    settled = bool(ours.settled or theirs.settled)
+    return Schema(settings, fields, reasons).with_sample(sample, settled)
+
+
+def _check_roles(ours: Schema, theirs: Schema) -> None:
     for one, other in ((ours, theirs), (theirs, ours)):
         for role, name in one.settings.roles.items():
             feature = other.fields.get(other.names.match([name])[0])
@@ -81,6 +132,3 @@ def _joint_schema(ours: Schema, theirs: Schema, names: Mapping[str, str]) -> Sch
                     f"The models cannot be merged: {name!r} is the {role} in one and "
                     f"{describe(feature)} in another. Learn the parts with the same settings."
                 )
-    roles = theirs.settings.roles | ours.settings.roles
-    settings = ours.settings.changed({**roles, "fields": msgspec.to_builtins(declared)})
-    return Schema(settings, fields, reasons, ours.settled or theirs.settled)

@@ -1,5 +1,6 @@
 """Changing the settings of an existing model. Those that shape the statistics cannot change."""
 
+import dataclasses
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -7,6 +8,7 @@ import msgspec
 
 from stream_nb.errors import SettingsError
 from stream_nb.learner.learner import Learner
+from stream_nb.records.sample import Sample
 from stream_nb.records.schema import Schema
 from stream_nb.settings import Field, Settings
 
@@ -44,11 +46,16 @@ def change_settings(
     # A time field that has not been read so far needs a look at a sample too.
     new_time = settings.timed and (not old.settings.timed or settings.time != old.settings.time)
     settled = old.settled and not forgotten and not (learning and new_time)
-    schema = Schema(settings, kept, reasons, settled)
+    sample = old.sample.without([*forgotten, *settings.fields, *settings.roles.values()])
+    if not learning:
+        sample = Sample(records=sample.records)
+    elif forgotten or (sample.records and settings.fields.keys() != old.settings.fields.keys()):
+        sample = dataclasses.replace(sample, is_complete=False)
+    schema = Schema(settings, kept, reasons).with_sample(sample, bool(settled))
     learner.check_growth(schema)  # these two refuse before anything has changed
     learner.classes.decisions(settings)
-    for name in forgotten:
-        learner.model.remove(name)
+    if forgotten:  # apart, since a field may come again with the kind that it had
+        learner.configure(Schema(base, kept, reasons, sample))
     learner.configure(schema)
 
 

@@ -21,6 +21,7 @@ GROUP_OF = {"numeric": NUMBERS, "binned": BINNED} | dict.fromkeys(
     ("categorical", "calendar", "text", "bernoulli", "complement"), COUNTED
 )
 _NUMERIC_BYTES, _COUNTED_BYTES = 64, 40  # for each field and class
+_NO_SCORES = np.zeros((0, 0))
 
 
 class Group(Protocol):
@@ -88,6 +89,12 @@ class Model:
         self.prior.run(rows.steps, scores)
         self._run_groups(self._active, rows, scores.likelihoods, evidence)
         self._decide(rows, scores)
+
+    def learn_values(self, rows: Rows) -> None:
+        """Learn more values of records that have been learned already, each with its `gain`."""
+        steps = rows.steps
+        steps["classes"], steps["unit"], steps["rescale"] = self.prior.known, self.prior.unit, 1.0
+        self._run_groups(self._active, rows.take(np.flatnonzero(steps["gain"])), _NO_SCORES, None)
 
     def merge(self, other: "Model", classes: Array, names: Mapping[str, str]) -> None:
         """Add `other`. `classes` and `names` say what its classes and fields are here."""

@@ -61,14 +61,18 @@ class Prior:
     def run(self, steps: Array, scores: Scores) -> None:
         _run(self._state, self.weights, self._fixed, steps, scores[0], scores[1])
 
-    def merge(self, other: "Prior", classes: Array) -> tuple[float, float]:
-        """Add `other`. Returns the factors that bring our weights, and its, to the common era."""
+    def scales(self, other: "Prior") -> tuple[float, float]:
+        """The factors that bring our weights, and those of `other`, to their common era."""
         half_life, *times = self._state["half_life"][0], *self._state["now"], *other._state["now"]
-        now = np.fmax(*times)
-        ours, theirs = (_rescale(then, now, half_life) for then in times)
+        ours, theirs = (_rescale(then, np.fmax(*times), half_life) for then in times)
+        return ours, theirs
+
+    def merge(self, other: "Prior", classes: Array) -> tuple[float, float]:
+        """Add `other`. Returns the `scales`."""
+        ours, theirs = self.scales(other)
         self.weights *= ours
         self.weights[classes] += other.weights * theirs
-        self._state["now"] = now
+        self._state["now"] = np.fmax(self._state["now"], other._state["now"])
         self._state["records"] += other.records
         self._state["classes"] = len(self.weights)
         return ours, theirs

@@ -13,6 +13,7 @@ STEP = np.dtype(
         ("slot", "i4"),  # the row of the scores that it goes to, or NONE
         ("weight", "f8"),
         ("time", "f8"),  # seconds, or NaN
+        ("sample", "i8"),  # its number among the records that kinds are inferred from, or 0
         # The state of the stream at that record; set by the prior's loop for the other loops.
         ("classes", "i4"),  # how many classes were known before it
         ("fades", "i4"),  # whether learning it moves the clock

@@ -1,8 +1,9 @@
-"""The stage that stops a run when most of a new source's first records are refused."""
+"""The stage that stops a run when most of a new source's first records are refused or misfit."""
 
 from stream_nb.batches import TypedBatch, TypedStream
 from stream_nb.connectors.source import Origin, Pause
 from stream_nb.errors import RecordError, StreamNBError
+from stream_nb.records.inference import mostly_misfit
 
 FIRST_RECORDS = 1000
 
@@ -39,6 +40,7 @@ class _Sample:
     def __init__(self, origin: Origin | None) -> None:
         self.origin, self.passed = origin, not (origin and origin.is_new)
         self._read = self._refused = 0
+        self._misfits: dict[str | None, list[tuple[TypedBatch, int, RecordError]]] = {}
         self._held: list[TypedBatch] = []
         self._first: tuple[TypedBatch, int, RecordError] | None = None
 
@@ -53,6 +55,9 @@ class _Sample:
             end = min(typed.stop, typed.start + FIRST_RECORDS - self._read)
             self._read += end - typed.start
             self._refused += sum(row < end for row, _ in typed.rejected)
+            for row, misfit in typed.misfits:
+                if row < end:
+                    self._misfits.setdefault(misfit.field, []).append((batch, row, misfit))
             if typed.rejected and not self._first:
                 self._first = batch, *typed.rejected[0]
 
@@ -65,9 +70,22 @@ class _Sample:
                 f"{batch.source.place(row)}: {cause}. "
                 f"{batch.typed.schema.cure_for(cause.field) or cure}"
             )
+        for misfits in self._misfits.values():
+            if mostly_misfit(len(misfits), self._read):
+                batch, row, cause = misfits[0]
+                raise error(
+                    f"In {len(misfits):,} of the first {self._read:,} records a value did not fit "
+                    "its field, so nothing from this source was saved. The first was "
+                    f"{batch.source.place(row)}: {cause}. "
+                    f"{batch.typed.schema.cure_for(cause.field)}"
+                )
+        self._misfits.clear()
         self.passed = True
 
     def release(self) -> list[TypedBatch]:
         held, self._held = self._held, []
-        trusted = not mostly_refused(self._refused, self._read)
+        misfits = max(map(len, self._misfits.values()), default=0)
+        trusted = not (
+            mostly_refused(self._refused, self._read) or mostly_misfit(misfits, self._read)
+        )
         return [batch._replace(trusted=trusted) for batch in held]

@@ -1,4 +1,4 @@
-"""What happens to refused records: they are counted, logged and handed to the sinks."""
+"""Refused records and misfits are counted, logged and handed to the sinks."""
 
 import logging
 from collections import Counter
@@ -6,19 +6,19 @@ from collections.abc import Sequence
 
 from stream_nb.batches import TypedBatch
 from stream_nb.connectors.sink import Sink
-from stream_nb.errors import StreamNBError
+from stream_nb.errors import RecordError, StreamNBError
 
 log = logging.getLogger(__name__)
 
 _SHOWN = 10  # on stderr, when a sink keeps them too
-_DOUBT = 5  # refusals in one field that put its inferred kind in doubt
+_DOUBT = 5  # misfits in one field that put its inferred kind in doubt
 
 
 class Rejections:
     """`place` tells a user where the sinks keep them. Without one, all of them go to the log."""
 
     def __init__(self, sinks: Sequence[Sink], place: str | None, strict: bool) -> None:
-        self.place, self.count = place, 0
+        self.place, self.count, self.misfits = place, 0, 0
         self._sinks, self._strict = sinks, strict
         self._by_field: Counter[str | None] = Counter()
 
@@ -29,16 +29,25 @@ class Rejections:
 
     def add(self, batch: TypedBatch) -> None:
         self.stop_if_strict(batch)
-        for row, error in batch.typed.rejected:
+        rejected, misfits = batch.typed.rejected, batch.typed.misfits
+        for row, error in rejected:
             self.count += 1
-            if self.place is None or self.count <= _SHOWN:
-                log.warning("Refused %s: %s", batch.source.place(row), error)
-            elif self.count == _SHOWN + 1:
-                log.warning("Further refused records go only to %s.", self.place)
-            self._by_field[error.field] += 1
-            if self._by_field[error.field] == _DOUBT and (
-                cure := batch.typed.schema.cure_for(error.field)
-            ):
-                log.warning("%s", cure)
-        for sink in self._sinks if batch.typed.rejected else ():
-            sink.reject(batch.source, batch.typed.rejected)
+            self._report("Refused", "refused records", self.count, batch, row, error)
+        for row, error in misfits:
+            self.misfits += 1
+            self._report("Left out a value of", "misfits", self.misfits, batch, row, error)
+        for sink in self._sinks if rejected or misfits else ():
+            sink.reject(batch.source, batch.typed.faults)
+
+    def _report(
+        self, verb: str, noun: str, count: int, batch: TypedBatch, row: int, error: RecordError
+    ) -> None:
+        if self.place is None or count <= _SHOWN:
+            log.warning("%s %s: %s", verb, batch.source.place(row), error)
+        elif count == _SHOWN + 1:
+            log.warning("Further %s go only to %s.", noun, self.place)
+        self._by_field[error.field] += 1
+        if self._by_field[error.field] == _DOUBT and (
+            cure := batch.typed.schema.cure_for(error.field)
+        ):
+            log.warning("%s", cure)

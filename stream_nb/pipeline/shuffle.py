@@ -1,5 +1,6 @@
 """The stage that shuffles the records. The order depends only on the seed and their number."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ from stream_nb.batches import TypedBatch, TypedStream
 from stream_nb.connectors.source import Origin, SourceBatch
 from stream_nb.errors import StreamNBError
 from stream_nb.native.arrays import NONE, Array
-from stream_nb.records.batch import TypedRows, blank_rows
+from stream_nb.records.batch import TypedRows, blank_rows, retyped
 from stream_nb.records.table import Records
 
 MAX_BYTES = 10**9  # of typed records
@@ -34,7 +35,7 @@ def shuffled(items: TypedStream, seed: int, copied: Sequence[str] | None) -> Typ
     ids, columns = list[Any](), {name: list[Any]() for name in copied or ()}
     for batch in (item for item in items if isinstance(item, TypedBatch)):
         source, typed = batch.source, batch.typed
-        batches.append(typed._replace(rejected=[]))
+        batches.append(typed._replace(rejected=[], misfits=()))
         held += sum(array.nbytes for array in typed.rows)
         if copied is not None:
             rows = typed.accepted.tolist()
@@ -71,18 +72,19 @@ def _at(column: list[Any], rows: Array) -> list[Any]:
 def _joined(batches: list[TypedRows]) -> TypedRows:
     """One batch, with the fields of the last. It empties the list, so that memory is freed."""
     schema, size = batches[-1].schema, sum(len(typed.accepted) for typed in batches)
+    kept = {n: x for typed in batches for n, x in typed.schema.sample.latest.items()}
     rows, data, labels = blank_rows(size, schema), bytearray(), dict[Any, int]()
     stop = size
     while batches:
         typed = batches.pop()
-        steps, numbers, binned, cells, own_data = typed.rows.part(0, len(typed.accepted))
+        own = retyped(typed.rows.part(0, len(typed.accepted)), typed.schema, schema, kept)
+        steps, numbers, binned, cells, own_data = own
         here, stop = slice(stop - len(steps), stop), stop - len(steps)
         numbered = [labels.setdefault(label, len(labels)) for label in typed.labels]
         rows.steps[here] = steps
         rows.steps["label"][here] = np.array([*numbered, NONE])[steps["label"]]
-        rows.numbers[here, : numbers.shape[1]] = numbers
-        rows.binned[here, : binned.shape[1]] = binned
-        rows.cells[here, : cells.shape[1]] = cells + len(data)
+        rows.numbers[here], rows.binned[here], rows.cells[here] = numbers, binned, cells + len(data)
         data += own_data.data
     rows = rows._replace(data=np.frombuffer(memoryview(data).toreadonly(), np.uint8))
+    schema = schema.with_sample(dataclasses.replace(schema.sample, latest=kept))
     return TypedRows(schema, rows, list(labels), np.arange(0), [], 0, size)

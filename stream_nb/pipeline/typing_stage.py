@@ -1,8 +1,6 @@
-"""The typing stage: infers the kinds of the fields, then turns each table into typed batches."""
+"""The typing stage: turns each table into typed batches, and tells the user the inferred kinds."""
 
-import itertools
 import logging
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -14,12 +12,11 @@ from stream_nb.learner.learner import Learner
 from stream_nb.records.batch import TypedRows, blank_rows
 from stream_nb.records.encoder import Encoder
 from stream_nb.records.inference import SAMPLE
-from stream_nb.records.schema import Record, Schema
-from stream_nb.settings import Field
+from stream_nb.records.sample import WHOLE_RECORDS
+from stream_nb.records.schema import Schema
 
 log = logging.getLogger(__name__)
 
-_LIVE_WAIT = 0.45  # seconds, from the first record; a source notices a pause within 0.05 more
 _ANNOUNCED = 40  # fields that are named at a time
 
 
@@ -31,9 +28,7 @@ class TypingStage:
 
     def __call__(self, source: SourceStream) -> TypedStream:
         learner = self.model()
-        schema = learner.schema
-        if self.learning and not schema.settled:
-            schema, source = infer_kinds(source, schema)
+        first = schema = learner.schema
         for item in source:
             if (latest := self.model()) is not learner:
                 learner, schema = latest, latest.schema
@@ -43,6 +38,8 @@ class TypingStage:
             for typed in item.typed or self._typed(item, schema):
                 schema = typed.schema
                 yield TypedBatch(learner, item, typed)
+        if self.learning:
+            announce_provisional(first, schema)
 
     def _typed(self, batch: SourceBatch, schema: Schema) -> Iterator[TypedRows]:
         if not batch.table.size:
@@ -53,40 +50,44 @@ class TypingStage:
 
 
 def infer_kinds(source: SourceStream, schema: Schema) -> tuple[Schema, SourceStream]:
-    """From the first records. Returns the schema, and the source with nothing lost."""
-    held: list[SourceBatch | Pause] = []
-    size, deadline = 0, None
+    """From the first records, labelled or not. Returns the schema, and the rest of the source."""
+    left = WHOLE_RECORDS
     for item in source:
-        if isinstance(item, SourceBatch) and item.typed and not size:
-            return item.typed[0].schema, itertools.chain(held, [item], source)
         if isinstance(item, SourceBatch) and item.table.size:
-            size, deadline = size + item.table.size, deadline or time.monotonic() + _LIVE_WAIT
-        if item is not Pause.IDLE:
-            held.append(item)
-        elif deadline and time.monotonic() > deadline:
-            held.append(item)
+            if not schema.settled:
+                schema.check_times(item.table.records(SAMPLE))
+            schema = schema.sampled(item.table.records(left), item.table.declared)
+            left -= item.table.size
+        if left <= 0 or (schema.settled and (item is Pause.IDLE or not schema.sample.is_open)):
             break
-        if size >= SAMPLE:
-            break
-    sample, declared, left = list[Record](), dict[str, Field](), SAMPLE
-    for table in (item.table for item in held if isinstance(item, SourceBatch)):
-        sample += table.records(left)
-        declared, left = {**table.declared, **declared}, max(left - table.size, 0)
-    return schema.settle(sample, declared) if sample else schema, itertools.chain(held, source)
+    return schema, source
 
 
 def announce_fields(before: Schema, after: Schema) -> None:
-    """Tell the user which kind each new field was given, and why."""
-    if after is before:
-        return
-    new = [name for name in after.reasons if name not in before.fields]
-    width = min(max((len(repr(name)) - 2 for name in new), default=0), 30)
-    lines = [
-        f"  {repr(name)[1:-1]:{width}}  {after.fields[name].kind:11}  {after.reasons[name]}"
-        for name in new[:_ANNOUNCED]
+    """Tell the user each kind that has become final, and why it was chosen."""
+    if after is not before:
+        was_final = before.fields.keys() - before.sample.fields.keys()
+        final = after.reasons.keys() - after.sample.fields.keys() - was_final
+        _announce("Inferred fields:", after, [name for name in after.fields if name in final])
+
+
+def announce_provisional(before: Schema, after: Schema) -> None:
+    """At the end of a run: the kinds that it gave or changed, and that may still change."""
+    names = [
+        name
+        for name, field in after.fields.items()
+        if name in after.sample.fields and before.fields.get(name) != field
     ]
-    if new[_ANNOUNCED:]:
-        lines.append(f"  and {len(new) - _ANNOUNCED:,} more, which `stream-nb inspect` lists")
-    if new:
-        title = "New fields, from their first values:" if before.settled else "Inferred fields:"
+    _announce(f"Inferred fields, provisional until each has {SAMPLE:,} values:", after, names)
+
+
+def _announce(title: str, schema: Schema, names: list[str]) -> None:
+    width = min(max((len(repr(name)) - 2 for name in names), default=0), 30)
+    lines = [
+        f"  {repr(name)[1:-1]:{width}}  {schema.fields[name].kind:11}  {schema.reasons[name]}"
+        for name in names[:_ANNOUNCED]
+    ]
+    if names[_ANNOUNCED:]:
+        lines.append(f"  and {len(names) - _ANNOUNCED:,} more, which `stream-nb inspect` lists")
+    if names:
         log.info("%s", "\n".join([title, *lines]))

@@ -1,6 +1,6 @@
 """Typed records, ready for the model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import chain, count
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from stream_nb.model.rows import STEP, Rows
 from stream_nb.native.arrays import NONE, Array
 from stream_nb.native.decorators import kernel
 from stream_nb.records.limits import MAX_NUMBER
-from stream_nb.records.schema import Schema, Typed
+from stream_nb.records.schema import Record, Schema, Typed
 
 
 class Distinct(NamedTuple):
@@ -40,6 +40,10 @@ class Distinct(NamedTuple):
         return results, refused
 
 
+class MisfitError(RecordError):
+    """A value that did not fit its field's inferred kind, in a record that was used without it."""
+
+
 class TypedRows(NamedTuple):
     """The records `start` to `stop` of a table. Only the accepted ones have a row."""
 
@@ -50,6 +54,16 @@ class TypedRows(NamedTuple):
     rejected: list[tuple[int, RecordError]]
     start: int
     stop: int
+    misfits: Sequence[tuple[int, RecordError]] = ()  # values that an accepted row goes without
+
+    @property
+    def faults(self) -> list[tuple[int, RecordError]]:
+        """The refusals and the misfits in order, as they are kept for the user."""
+        misfits = [
+            (row, MisfitError(f"{error}; the record was used without this value", error.field))
+            for row, error in self.misfits
+        ]
+        return sorted([*self.rejected, *misfits], key=lambda fault: fault[0])
 
     def typed(self, row: int) -> Typed:
         """One row's values."""
@@ -91,10 +105,10 @@ def pack(cells: Sequence[bytes], offset: int = 0) -> tuple[Array, bytes]:
 
 
 def with_records(rows: Rows, where: Array, records: Sequence[Typed]) -> Rows:
-    """Write records into these rows. One that was typed before a field was known lacks it."""
+    """Write records into these rows. Where a record's values end early, the rest are missing."""
     if not records:
         return rows
-    numbers, binned, cells, _, weights, times = zip(*records, strict=True)
+    numbers, binned, cells, _, weights, times, *_ = zip(*records, strict=True)
     rows.steps["weight"][where], rows.steps["time"][where] = weights, times
     for target, lists in ((rows.numbers, numbers), (rows.binned, binned)):
         target[where] = _padded(lists, target.shape[1], np.nan)
@@ -102,6 +116,20 @@ def with_records(rows: Rows, where: Array, records: Sequence[Typed]) -> Rows:
     spans, data = pack(list(chain.from_iterable(_padded(cells, width, b""))), len(rows.data))
     rows.cells[where] = spans.reshape(len(records), width, 2)
     return rows._replace(data=np.frombuffer(rows.data.tobytes() + data, np.uint8))
+
+
+def retyped(rows: Rows, old: Schema, new: Schema, kept: Mapping[int, Record]) -> Rows:
+    """Rows of `old` as `new` would have typed them. `kept` has the sampled records, by number."""
+    size, carried = len(rows.steps), new.carried_from(old)
+    result = blank_rows(size, new)._replace(steps=rows.steps, data=rows.data)
+    if new.revises(old):
+        numbers = rows.steps["sample"].tolist()
+        where = [row for row, number in enumerate(numbers) if number in kept]
+        records = [new.read(kept[numbers[row]]) for row in where]
+        result = with_records(result._replace(steps=rows.steps.copy()), np.array(where), records)
+    for target, source, columns in zip(result[1:4], rows[1:4], carried, strict=True):
+        target[:, : len(columns)] = source[:size, columns]
+    return result._replace(steps=rows.steps)
 
 
 def _padded(lists: Sequence[list[Any]], width: int, missing: Any) -> list[list[Any]]:

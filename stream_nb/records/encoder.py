@@ -1,7 +1,7 @@
 """Types a table into batches: by column where that is safe, and by row for the rest."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain, groupby
 from typing import TYPE_CHECKING, Any
 
@@ -10,12 +10,14 @@ import numpy as np
 from stream_nb.errors import RecordError
 from stream_nb.model.model import BINNED, NUMBERS
 from stream_nb.model.rows import Rows
-from stream_nb.native.arrays import NONE, Array, resized
+from stream_nb.native.arrays import NONE, Array
 from stream_nb.records import values
 from stream_nb.records.batch import Distinct, TypedRows, any_too_large, blank_rows, with_records
+from stream_nb.records.inference import SAMPLE
 from stream_nb.records.limits import MAX_NUMBER
 from stream_nb.records.rules import NUMBER
-from stream_nb.records.schema import Schema, Typed
+from stream_nb.records.sample import WHOLE_RECORDS
+from stream_nb.records.schema import Schema, Typed, as_mapping
 from stream_nb.records.table import Table
 
 if TYPE_CHECKING:
@@ -29,7 +31,8 @@ _MATRIX_ROWS = 8192  # in a batch, which then stays in the processor's cache bet
 class Encoder:
     """Types one table, a stretch at a time.
 
-    With `learning`, labels, weights and times are read, and the schema grows by new fields.
+    With `learning`, labels, weights and times are read, and the schema grows by new fields. Records
+    are sampled ahead of their typing, so that a large table has its final kinds from its first row.
     `targets` are labels that come beside the table, and keep their types. `weights` come beside it
     too, and multiply those of the records.
     """
@@ -46,6 +49,14 @@ class Encoder:
         self._targets, self._weights = targets, weights
         self.schema = schema
         self.done = 0
+        self._looked = 0  # the rows before this one have been sampled, where there was need to
+        self._unsampled: int | None = None  # the next row that must be, if typing has met it
+        self._numbers: dict[int, int] = {}  # by row, of those that the sample's `latest` has
+        self._refused: dict[int, RecordError] = {}
+        self._frames: tuple[Any, tuple[Any, Array]] | None = None
+        if learning and table.size and not schema.settled:
+            schema.check_times(table.records(SAMPLE))
+        self._look_at_first_records()
 
     def batches(self) -> Iterator[TypedRows]:
         while self.done < self._table.size:
@@ -54,7 +65,8 @@ class Encoder:
     @functools.cached_property
     def is_typed(self) -> bool:
         """Whether the table is a matrix of just the model's numbers, with nothing to refuse."""
-        return self._matrix is not None and not self._typed_targets[1].any()
+        sampling = self._learning and self.schema.sample.is_open
+        return not sampling and self._matrix is not None and not self._typed_targets[1].any()
 
     def views(self) -> Iterator[TypedRows]:
         """The batches of a table that `is_typed`, with no copy. Each is valid until the next."""
@@ -73,45 +85,98 @@ class Encoder:
     def take(self, limit: int, *, stop_at_refusal: bool = False) -> TypedRows:
         """The next batch, of at most `limit` records.
 
-        With `stop_at_refusal` it ends before a refused record, or is that record alone.
+        With `stop_at_refusal` it ends before a refused record, or is that record alone. A record
+        with a misfit is then refused too.
         """
-        start = self.done
+        self._look_at_first_records()
+        start, schema = self.done, self.schema
         stop = min(start + limit, start + self._most_rows(), self._table.size)
+        if self._learning and schema.sample.is_complete:
+            stop = min(stop, self._looked)
         rows, labels, left = self._by_column(start, stop)
-        typed: dict[int, Typed] = {}
-        rejected = []
-        for row in (np.flatnonzero(left) + start).tolist():
-            if row >= stop:
-                break
-            try:
-                typed[row - start] = self._by_row(row)
-            except RecordError as error:
-                if stop_at_refusal:
-                    stop = max(row, start + 1)
-                rejected += [(row, error.with_traceback(None))] if row < stop else []
-            stop = min(stop, max(row + 1, start + self._most_rows()))
-        rows = self._widened(rows.part(0, stop - start))
+        left[[row - start for row in self._refused if start <= row < stop]] = True
+        by_row = (np.flatnonzero(left) + start).tolist()
+        typed, rejected, stop = self._typed_by_row(by_row, start, stop, stop_at_refusal)
+        numbers = {row - start: n for row, n in self._numbers.items() if start <= row < stop}
+        if self._unsampled is not None:
+            self._look_ahead(by_row[by_row.index(self._unsampled) :])
+            if stop == start:
+                return self.take(limit, stop_at_refusal=stop_at_refusal)
+        rows = rows.part(0, stop - start)
         where = np.fromiter(typed, np.int64, len(typed))
         rows = with_records(rows, where, list(typed.values()))
         rows.steps["label"][where] = [_appended(labels, record.label) for record in typed.values()]
+        rows.steps["sample"][list(numbers)] = list(numbers.values())
+        misfits = [(start + row, error) for row in typed for error in typed[row].misfits]
         accepted = np.arange(start, stop)
         if rejected:
             accepted = np.delete(accepted, [row - start for row, _ in rejected])
             rows = rows.take(accepted - start)
         self.done = stop
-        return TypedRows(self.schema, rows, labels, accepted, rejected, start, stop)
+        return TypedRows(schema, rows, labels, accepted, rejected, start, stop, misfits)
+
+    def _typed_by_row(
+        self, rows: list[int], start: int, stop: int, strict: bool
+    ) -> tuple[dict[int, Typed], list[tuple[int, RecordError]], int]:
+        """The records by their place in the batch, the refusals, and where the batch ends."""
+        typed, rejected = dict[int, Typed](), list[tuple[int, RecordError]]()
+        for row in rows:
+            try:
+                record, is_evidence = self._by_row(row)
+                if is_evidence and row >= self._looked:
+                    self._unsampled = row
+                    return typed, rejected, row
+                if strict and record.misfits:
+                    raise record.misfits[0]
+                typed[row - start] = record
+            except RecordError as error:
+                if strict and row > start:
+                    return typed, rejected, row
+                rejected.append((row, error.with_traceback(None)))
+                if strict:
+                    return typed, rejected, row + 1
+        return typed, rejected, stop
+
+    def _look_at_first_records(self) -> None:
+        """While the sample is complete it takes every record, and no column need be searched."""
+        sampling = self._learning and self.schema.sample.is_complete
+        if sampling and self._looked <= self.done < self._table.size:
+            self._look_ahead(range(self.done, self._table.size))
+
+    def _look_ahead(self, rows: Sequence[int]) -> None:
+        """Sample the first of these rows, and take up the kinds that they show."""
+        sampler, numbers = self.schema.sampler(self._table.declared), {}
+        self._numbers, self._refused, self._unsampled = {}, {}, None
+        for row in rows[:WHOLE_RECORDS]:
+            self._looked = row + 1
+            try:
+                record = self._table.record(row)
+                if self.schema.read_labelled(record, *self._label_and_weight(row))[1]:
+                    numbers[row] = sampler.add(as_mapping(record))
+            except RecordError as error:
+                self._refused[row] = error.with_traceback(None)
+            if len(numbers) >= SAMPLE and not sampler.is_open:
+                break
+        if numbers:
+            self.schema = self.schema.after(sampler)
+            self._numbers = {row: n for row, n in numbers.items() if n in self.schema.sample.latest}
 
     def _most_rows(self) -> int:
         return _MAX_CELLS // (len(self.schema.fields) + 8)
 
-    def _by_row(self, row: int) -> Typed:
+    def _by_row(self, row: int) -> tuple[Typed, bool]:
+        if row in self._refused:
+            raise self._refused[row]
         record = self._table.record(row)
         if not self._learning:
-            return self.schema.read(record)
+            return self.schema.read(record), False
+        typed, is_evidence = self.schema.read_labelled(record, *self._label_and_weight(row))
+        label = typed.label if self._targets else values.spelling(typed.label)
+        return typed._replace(label=label), is_evidence
+
+    def _label_and_weight(self, row: int) -> tuple[Any, float]:
         label = self._targets.values[self._targets.positions[row]] if self._targets else ...
-        weight = 1.0 if self._weights is None else float(self._weights[row])
-        typed, self.schema = self.schema.read_to_learn(record, label, weight)
-        return typed if self._targets else typed._replace(label=values.spelling(typed.label))
+        return label, 1.0 if self._weights is None else float(self._weights[row])
 
     @functools.cached_property
     def _matrix(self) -> Array | None:
@@ -126,12 +191,15 @@ class Encoder:
         targets = self._targets or Distinct([], np.arange(0))
         return targets.converted(self.schema.rules["label"].by_row)
 
-    @functools.cached_property
+    @property
     def _frame(self) -> tuple[Any, Array]:
+        """The table's columns. They are read again if the numeric fields change."""
         schema, table = self.schema, self._table
         numeric = {*schema.groups[NUMBERS], *schema.groups[BINNED], schema.settings.weight}
-        matches = zip(table.names, schema.names.match(table.names), strict=True)
-        return table.columns([name for name, match in matches if match in numeric])
+        if not self._frames or self._frames[0] != numeric:
+            matches = zip(table.names, schema.names.match(table.names), strict=True)
+            self._frames = numeric, table.columns([n for n, match in matches if match in numeric])
+        return self._frames[1]
 
     def _by_column(self, start: int, stop: int) -> tuple[Rows, list[Any], Array]:
         """The rows and their labels, and which of the rows are left to be typed by row."""
@@ -156,6 +224,9 @@ class Encoder:
         for name in frame.columns:
             if not schema.knows(name) and self._matters(name, frame[name].dtype):
                 left |= columns.present(name, inside=bool(schema.names.container_of(name)))
+            elif self._learning and name in schema.sample.fields:
+                unseen = max(self._looked - start, 0)
+                left[unseen:] |= columns.present(name, inside=False)[unseen:]
         return rows, labels, left
 
     def _features(self, columns: "Columns", size: int) -> Rows:
@@ -196,18 +267,6 @@ class Encoder:
         return (
             self._learning or nested or name != name.strip() or schema.names.resembles_known(name)
         )
-
-    def _widened(self, rows: Rows) -> Rows:
-        """Make room for the fields that were first seen in these rows."""
-        steps, numbers, binned, cells, data = rows
-        numeric, _, counted = map(len, self.schema.groups)
-        if numbers.shape[1] < numeric:
-            numbers = np.pad(
-                numbers, ((0, 0), (0, numeric - numbers.shape[1])), constant_values=np.nan
-            )
-        if cells.shape[1] < counted:
-            cells = resized(cells, len(cells), counted, 2)
-        return Rows(steps, np.ascontiguousarray(numbers), binned, cells, data)
 
 
 def _side_by_side(matrices: list[Array], size: int) -> Array:

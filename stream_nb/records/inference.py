@@ -2,20 +2,34 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, date, datetime
-from itertools import pairwise
 from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
 from stream_nb.errors import RecordError, SettingsError
-from stream_nb.records.values import Localised, Numeral, as_float, is_sequence, shown, spelling
+from stream_nb.native.arrays import Array
+from stream_nb.records.limits import MAX_NUMBER
+from stream_nb.records.values import (
+    Localised,
+    Numeral,
+    as_float,
+    is_duration,
+    is_sequence,
+    shown,
+    spelling,
+    to_number,
+)
 from stream_nb.settings import Kind
 
-SAMPLE = 1000  # records
+SAMPLE = 1000  # values
 _ENOUGH = 100  # values, to show that a field is an identifier, a counter or a closed set
 _MOST = 0.95
+_FEW_VALUES = 10
+_MANY_KEYS, _RARE = 20, 5  # a rare key is in at most one object out of so many
+_CALENDAR = "; the kind calendar would use their hour, weekday and month"
 
 _CODE = re.compile(r"0\d+")
 _PLAIN_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?")
@@ -48,6 +62,8 @@ def infer(values: Sequence[Any]) -> Decision | None:
         return _of_numbers(list(map(float, values)))
     if any(is_sequence(value) and len(value) for value in values):
         return Decision("text", "lists of tokens")
+    if any(isinstance(value, Mapping) and len(value) for value in values):
+        return Decision("text", "objects whose keys are data")
     present = [(value, text) for value in values if (text := _spelling(value)) is not None]
     texts = [text for _, text in present]
     numbers = [_number(value) for value, _ in present]
@@ -59,13 +75,49 @@ def infer(values: Sequence[Any]) -> Decision | None:
     if mostly_numbers and not any(map(_CODE.fullmatch, texts)):
         return _of_numbers(found)
     dated = sum(isinstance(v, date) or bool(_TIMESTAMP.fullmatch(t[:64])) for v, t in present)
+    seconds = np.array([to_number(value) for value, _ in present if is_duration(value)])
+    # 10:03:25 is a time of day if the values come in order, as a log's do.
+    if len(seconds) >= _MOST * len(texts) and not (dated == len(texts) and _in_order(seconds)):
+        return Decision(_of_measurements(seconds).kind, "durations, in seconds")
     if dated >= _MOST * len(texts):
-        return Decision("ignored", "timestamps")
+        return Decision("ignored", f"timestamps{_CALENDAR if not len(seconds) else ''}")
     decision = _of_words(texts)
     if len(found) > others > 0:  # the user may well have meant numbers
         odd = next(text for text, number in zip(texts, numbers, strict=True) if number is None)
         return decision._replace(reason=f"{decision.reason}; not all are numbers: {shown(odd)}")
     return decision
+
+
+def is_bag(containers: Sequence[Any]) -> bool:
+    """Whether these are lists whose length varies, or objects whose keys are data.
+
+    Such keys are many, and each is rare. It takes more of them if their values are not counts,
+    since a record may well have some dozens of optional fields.
+    """
+    objects = [each for each in containers if isinstance(each, Mapping)]
+    if len(objects) < len(containers):
+        return len({len(each) for each in containers if is_sequence(each)}) > 1
+    if len(objects) < _RARE:
+        return False
+    items = [item for each in objects for item in each.items() if item[1] is not None]
+    keys = len({key for key, _ in items})
+    if keys < _MANY_KEYS or len(items) * _RARE > keys * len(objects):
+        return False
+    counts = (value is True or (_spelling(value) or "").isdecimal() for _, value in items)
+    return keys >= 10 * _MANY_KEYS or all(counts) or _are_numbered({key for key, _ in items})
+
+
+def mostly_misfit(misfits: int, records: int) -> bool:
+    """Whether a field's kind is wrong, rather than some values. A few records cannot show that."""
+    return misfits > max(records / 2, 10)
+
+
+def wrong_kind(
+    misfits: Sequence[tuple[int, RecordError]], records: int
+) -> tuple[int, RecordError] | None:
+    """The first misfit of a field that mostly misfits in a table of so many records."""
+    counts = Counter(error.field for _, error in misfits)
+    return next((m for m in misfits if mostly_misfit(counts[m[1].field], records)), None)
 
 
 def check_times(name: str, sample: Iterable[Any]) -> None:
@@ -99,31 +151,78 @@ def is_date(value: Any) -> bool:
 def _are_plain_numbers(values: Sequence[Any]) -> bool:
     """The commonest case, which needs no closer look at each value."""
     types = set(map(type, values))
+    if types == {int}:
+        return all(abs(value) < MAX_NUMBER for value in values)
     if types == {float}:
         return all(map(math.isfinite, values))
     return bool(types) and types <= {str, Numeral} and all(map(_PLAIN_NUMBER.fullmatch, values))
 
 
-def _of_numbers(numbers: list[float]) -> Decision:
-    if len(numbers) >= _ENOUGH and all(number.is_integer() for number in numbers):
-        steps = [after - before for before, after in pairwise(numbers)]
-        counts_up = steps.count(1) >= 0.9 * len(steps)
-        shuffled = len(set(numbers)) == len(numbers) == max(numbers) - min(numbers) + 1
-        if shuffled or (counts_up and len(set(numbers)) >= _MOST * len(numbers)):
-            return Decision("ignored", "a row counter")
-    if len(numbers) >= _ENOUGH and _are_epoch_times(np.clip(numbers, 0, 1e30)):
-        return Decision("ignored", "epoch times")
+def _are_numbered(keys: Iterable[Any]) -> bool:
+    """Whether they differ only in their digits, as sku812 and sku7 do."""
+    return len({re.sub(r"\d+", "", str(key)) for key in keys}) == 1
+
+
+def _of_numbers(listed: list[float]) -> Decision:
+    numbers = np.clip(listed, -MAX_NUMBER, MAX_NUMBER)
+    whole, enough = not (numbers % 1).any(), len(numbers) >= _ENOUGH
+    if enough and whole and _are_row_numbers(numbers):
+        return Decision("ignored", "a row counter")
+    if enough and _are_epoch_times(numbers):
+        return Decision("ignored", f"epoch times{_CALENDAR}")
+    if whole and _are_codes(numbers):
+        return Decision("categorical", "whole numbers that repeat, as codes do")
+    return _of_measurements(numbers)
+
+
+def _of_measurements(numbers: Array) -> Decision:
+    """Gaussian, unless no Gaussian fits."""
+    n, counts = len(numbers), np.unique(numbers, return_counts=True)[1]
+    if len(counts) <= min(_FEW_VALUES, n / 4):
+        return Decision("binned", "numbers with few distinct values")
+    if n >= _ENOUGH and counts.max() > n / 2:
+        return Decision("binned", "numbers that are mostly one value")
+    if n >= _ENOUGH and abs(_skewness(numbers)) > 2:
+        return Decision("binned", "skewed numbers")
     return Decision("numeric", "numbers")
 
 
-def _are_epoch_times(numbers: Any) -> bool:
+def _skewness(numbers: Array) -> float:
+    gaps = numbers - numbers.mean()
+    gaps /= np.abs(gaps).max()
+    return float((gaps * gaps * gaps).mean() / (gaps * gaps).mean() ** 1.5)
+
+
+def _are_row_numbers(numbers: Array) -> bool:
+    """Counting up, with short gaps where rows were left out, or each number of a range once."""
+    steps, distinct = np.diff(numbers), len(np.unique(numbers))
+    counts_up = (steps == 1).mean() >= 0.9 and distinct >= _MOST * len(numbers)
+    with_gaps = steps.min() > 0 and np.median(steps) <= 3
+    return bool(counts_up or with_gaps or distinct == len(numbers) == np.ptp(numbers) + 1)
+
+
+def _are_codes(numbers: Array) -> bool:
+    """Far apart, and yet repeated much more often than chance or rounding would have it."""
+    distinct = np.unique(numbers)
+    if len(numbers) < 20 or len(distinct) < 2 or distinct[0] < 100:
+        return False
+    repeated, gap = 1 - len(distinct) / len(numbers), np.median(np.diff(distinct))
+    return bool(repeated >= 0.2 and repeated * gap >= 5 and (distinct % 5 == 0).mean() <= 0.5)
+
+
+def _are_epoch_times(numbers: Array) -> bool:
     """In the range of a clock and, unlike measurements of that size, nearly in order."""
-    in_order = max((np.diff(numbers) >= 0).mean(), (np.diff(numbers) <= 0).mean()) >= 0.8
-    return bool(in_order) and any(
-        _EPOCH_YEARS[0] <= seconds.min() < seconds.max() < _EPOCH_YEARS[1]
-        and np.ptp(seconds) < _EPOCH_SPREAD
-        for seconds in (numbers / unit for unit in (1, 1e3, 1e6, 1e9))
-    )
+    low, high = numbers.min(), numbers.max()
+    return any(
+        _EPOCH_YEARS[0] <= low / unit < high / unit < _EPOCH_YEARS[1]
+        and (high - low) / unit < _EPOCH_SPREAD
+        for unit in (1, 1e3, 1e6, 1e9)
+    ) and _in_order(numbers)
+
+
+def _in_order(numbers: Array) -> bool:
+    steps = np.diff(numbers)
+    return len(steps) >= 10 and bool(max((steps >= 0).mean(), (steps <= 0).mean()) >= 0.8)
 
 
 def _of_words(texts: list[str]) -> Decision:

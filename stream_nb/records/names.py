@@ -1,36 +1,72 @@
 """Field names: nested keys become dotted names, and names match regardless of spaces and case."""
 
+import copy
+import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from stream_nb.errors import RecordError
 from stream_nb.records.limits import MAX_DEPTH, MAX_FIELDS, TOO_DEEP, TOO_WIDE
-from stream_nb.records.values import Numeral, is_sequence
+from stream_nb.records.values import Numeral, as_float, is_sequence, spelling
+
+_SINGLE = (str, float, int, type(None))
 
 
 class Names:
     """Matches the keys of records to known field names.
 
-    A name in `whole` takes an object or a list as its value, which is then not flattened.
+    A name in `whole` takes an object or a list as its value, which is then not flattened. One in
+    `bags` takes what such a value holds. A list is a bag too if a known name lies in it without a
+    position, as `items.sku` does. One in `texts` is a bag if it holds more than tokens or counts.
     """
 
-    def __init__(self, known: Iterable[str] = (), whole: Iterable[str] = ()) -> None:
+    def __init__(
+        self,
+        known: Iterable[str] = (),
+        whole: Iterable[str] = (),
+        bags: Iterable[str] = (),
+        texts: Iterable[str] = (),
+    ) -> None:
         self._known: set[str] = set()
         self._by_fold: dict[str, str | None] = {}  # None where two known names differ only in case
-        self._whole = {name.casefold() for name in whole}
+        self._positional: dict[str, bool] = {}  # by each folded name that known ones lie in
+        self._bags = {name.casefold() for name in bags}
+        self._texts = {name.casefold() for name in texts}
+        self._whole = {name.casefold() for name in whole} | self._bags
         self.add(known)
 
     def add(self, names: Iterable[str]) -> None:
         for name in names:
             if name not in self._known:
                 self._known.add(name)
-                self._by_fold[name.casefold()] = None if name.casefold() in self._by_fold else name
+                outer = name.casefold()
+                self._by_fold[outer] = None if outer in self._by_fold else name
+                while "." in outer:
+                    outer, _, key = outer.rpartition(".")
+                    self._positional[outer] = self._positional.get(outer) or key.isdecimal()
 
-    def flatten(self, record: Mapping[Any, Any]) -> dict[str, Any]:
-        """The record's values, under known names where they match and dotted names elsewhere."""
+    def copy(self) -> "Names":
+        names = copy.copy(self)
+        names._known, names._by_fold = set(self._known), dict(self._by_fold)
+        names._positional = dict(self._positional)
+        return names
+
+    def with_bag(self, name: str, replaced: Iterable[str]) -> "Names":
+        """A copy in which `name` is a bag, without the names that lay in it."""
+        return Names(
+            self._known.difference(replaced), self._whole, [*self._bags, name], self._texts
+        )
+
+    def flatten(
+        self, record: Mapping[Any, Any], containers: dict[str, Any] | None = None
+    ) -> dict[str, Any]:
+        """The record's values, under known names where they match and dotted names elsewhere.
+
+        `containers` receives the objects and lists that were taken apart, the outer ones first.
+        """
         flat: dict[str, Any] = {}
-        self._gather(record.items(), "", 1, flat)
+        self._gather(record.items(), "", 1, flat, {} if containers is None else containers)
         if flat.keys() <= self._known:
             return flat
         return dict(zip(self.match(flat), flat.values(), strict=True))
@@ -48,6 +84,20 @@ class Names:
     def resembles_known(self, name: str) -> bool:
         return name.casefold() in self._by_fold
 
+    def has_inside(self, name: str) -> bool:
+        """Whether a known name lies in the object or list of this name."""
+        return name.casefold() in self._positional
+
+    def is_bag(self, name: str, container: Any) -> bool:
+        """Whether an object or a list of this name is read as a bag."""
+        folded = name.casefold()
+        if folded in self._texts and folded not in self._bags:
+            if isinstance(container, Mapping):
+                return any(v is not None and math.isnan(_number(v)) for v in container.values())
+            return any(isinstance(item, Mapping) or is_sequence(item) for item in container)
+        unordered = folded not in self._whole and self._positional.get(folded) is False
+        return folded in self._bags or (unordered and not isinstance(container, Mapping))
+
     def container_of(self, name: str) -> str | None:
         """The known field that takes whole the object in which a dotted name would lie."""
         folded = name.casefold()
@@ -58,18 +108,24 @@ class Names:
         return None
 
     def _gather(
-        self, items: Iterable[tuple[Any, Any]], prefix: str, depth: int, flat: dict[str, Any]
+        self,
+        items: Iterable[tuple[Any, Any]],
+        prefix: str,
+        depth: int,
+        flat: dict[str, Any],
+        containers: dict[str, Any],
     ) -> None:
         if depth > MAX_DEPTH:
             raise RecordError(TOO_DEEP)
         for key, value in items:
             name = prefix + str(key).strip()
-            if not isinstance(value, str | float | int) and name.casefold() not in self._whole:
-                if isinstance(value, Mapping):
-                    self._gather(value.items(), name + ".", depth + 1, flat)
+            if not isinstance(value, _SINGLE) and (parts := parts_of(value)) is not None:
+                if self.is_bag(name, value):
+                    _gather_bag(value, name, depth + 1, flat)
                     continue
-                if is_sequence(value) and not all(map(_is_token, value)):
-                    self._gather(enumerate(value), name + ".", depth + 1, flat)
+                if name.casefold() not in self._whole:
+                    containers[name] = value
+                    self._gather(parts, name + ".", depth + 1, flat, containers)
                     continue
             if flat.get(name) is None:
                 flat[name] = value
@@ -82,6 +138,73 @@ class Names:
 def lies_in(name: str, outer: str) -> bool:
     """Whether a field is `outer` itself, or inside the object of that name."""
     return f"{name.strip()}.".casefold().startswith(f"{outer.strip()}.".casefold())
+
+
+def parts_of(value: Any) -> Iterable[tuple[Any, Any]] | None:
+    """The keys of an object or the positions of a list, with their values. Tokens have none."""
+    if isinstance(value, _SINGLE):
+        return None
+    if isinstance(value, Mapping):
+        return value.items()
+    return enumerate(value) if is_sequence(value) and not all(map(_is_token, value)) else None
+
+
+def _gather_bag(bag: Any, name: str, depth: int, flat: dict[str, Any]) -> None:
+    """A list's values become tokens, and an object's keys become counted tokens."""
+    found: dict[str, Any] = {}
+    if isinstance(bag, Mapping):
+        counts = dict[str, float]()
+        for key, value in bag.items():
+            if not isinstance(value, _SINGLE) and (
+                isinstance(value, Mapping) or is_sequence(value)
+            ):
+                _add_tokens(
+                    value, name if isinstance(value, Mapping) else f"{name}.*", depth, found
+                )
+                counts[key] = 1.0
+            elif 0 <= (count := _number(value)) < math.inf:
+                counts[key] = count
+            elif token := _token(value):
+                counts[f"{key}={token}"] = 1.0
+        found[name] = counts
+    else:
+        _add_tokens(bag, name, depth, found)
+    for inner, tokens in found.items():
+        if flat.get(inner) is not None:
+            raise RecordError(f"the record has two fields named {inner!r}")
+        flat[inner] = tokens
+
+
+def _add_tokens(value: Any, name: str, depth: int, found: dict[str, Any]) -> None:
+    if depth > MAX_DEPTH:
+        raise RecordError(TOO_DEEP)
+    if isinstance(value, Mapping):
+        for key, item in value.items():
+            _add_tokens(item, f"{name}.{str(key).strip()}", depth + 1, found)
+    elif not isinstance(value, _SINGLE) and is_sequence(value):
+        for item in value:
+            _add_tokens(item, name, depth + 1, found)
+    elif token := _token(value):
+        found.setdefault(name, []).append(token)
+        if len(found) > MAX_FIELDS:
+            raise RecordError(f"the record has {TOO_WIDE}")
+
+
+def _token(value: Any) -> str | None:
+    """A value in a bag. A number that is not whole keeps one digit, so that it comes again."""
+    if _is_token(value):
+        return str(value).strip()
+    text, number = spelling(value), _number(value)
+    if text in ("true", "false") or not math.isfinite(number) or (text and text.isdecimal()):
+        return text
+    return f"{number:.0f}" if number.is_integer() else f"{float(f'{number:.1g}'):g}"
+
+
+def _number(value: Any) -> float:
+    try:
+        return as_float(value)
+    except RecordError:
+        return math.nan
 
 
 def _is_token(value: object) -> bool:

@@ -24,7 +24,7 @@ from stream_nb.records.schema import Schema, Typed
 
 _CAPACITY = 256  # rows
 _FULL = 3 * _CAPACITY
-_pack_step = struct.Struct(f"iidd{STEP.itemsize - 24}x").pack  # label, slot, weight and time
+_pack_step = struct.Struct(f"iiddq{STEP.itemsize - 32}x").pack  # the fields that a caller sets
 _FLOATS = (float, np.floating)
 # A float's top byte holds its sign and most of its exponent: enough to show that it is in range.
 _TOP_BYTES = slice(7 if sys.byteorder == "little" else 0, None, 8)
@@ -60,12 +60,13 @@ class RowBuffer:
         self._features = len(numeric) + len(counted)
         self._scoring_keys = {*schema.fields, *schema.settings.roles.values()}
         self._learning_keys = self._scoring_keys - set(schema.step_roles.values())
+        self._sampling = schema.sample.is_open
 
     def add(self, record: Typed, label: int, slot: int, weight: float) -> None:
         """Learn a record as the class `label`, or score it into the row `slot` of the scores."""
         if record.binned:
             self._rows.binned[len(self._pending) // 3] = record.binned
-        step = _pack_step(label, slot, weight, record.time)
+        step = _pack_step(label, slot, weight, record.time, record.sample)
         self._pending += step, self._pack(*record.numbers), record.cells
         if slot != NONE or len(self._pending) == _FULL:
             self.flush()
@@ -75,7 +76,7 @@ class RowBuffer:
 
         Any other record is left for the schema to type: the answer is False. None is refused here.
         """
-        if type(record) is not self._flat_type:
+        if type(record) is not self._flat_type or (self._sampling and label != NONE):
             return False
         try:
             numbers = self._get_numbers(record)
@@ -93,7 +94,7 @@ class RowBuffer:
         except (KeyError, TypeError, ValueError, OverflowError, struct.error):
             return False
         pending = self._pending
-        pending += _pack_step(label, slot, weight, nan), packed, cells
+        pending += _pack_step(label, slot, weight, nan, 0), packed, cells
         if slot != NONE or len(pending) == _FULL:
             self.flush()
         return True

@@ -18,7 +18,7 @@ from stream_nb.connectors.source import (
     SourceStream,
     numbering,
 )
-from stream_nb.errors import RecordError, SettingsError, StreamNBError
+from stream_nb.errors import SettingsError, StreamNBError
 from stream_nb.formats.format import TextTable
 from stream_nb.formats.json_table import JsonTable
 from stream_nb.learner.learner import Learner
@@ -26,7 +26,7 @@ from stream_nb.pipeline.checkpointer import Checkpointer
 from stream_nb.pipeline.learning import OpenModel
 from stream_nb.records.batch import TypedRows
 from stream_nb.records.encoder import Encoder
-from stream_nb.records.inference import SAMPLE
+from stream_nb.records.inference import wrong_kind
 from stream_nb.records.table import Table
 from stream_nb.server.command_queue import CommandQueue
 from stream_nb.server.journal import Entry, Journal
@@ -105,8 +105,6 @@ class HttpSource(Source):
             done, whole = max(saved - before, 0), read_body(entry.body)
             self._unanswered.append(learned := Future[int]())
             yield self._batch(JsonTable(whole.data, whole.places[done:], None), before + done)
-            if not self._learner.schema.settled:  # the first request alone decides the kinds
-                yield from _until_done(learned, stop)
         if learned:
             yield from _until_done(learned, stop)
         self.recovered.set()
@@ -188,19 +186,16 @@ class _Validator:
 
     def accept(self, table: Table) -> list[TypedRows]:
         schema, new_labels = self._schema, list(self._new_labels)
-        if not schema.settled:
-            try:
-                schema = schema.settle(table.records(SAMPLE))
-            except RecordError as cause:
-                raise RefusedError(422, f"The records were refused: {cause}.") from None
-            except SettingsError as cause:
-                raise RefusedError(422, str(cause)) from None
-        batches = []
-        for batch in Encoder(table, schema, learning=True).batches():
+        try:
+            batches = list(Encoder(table, schema, learning=True).batches())
+        except SettingsError as cause:
+            raise RefusedError(422, str(cause)) from None
+        for batch in batches:
             for row, error in batch.rejected:
                 raise BadRecordError(row, error, batch.schema)
-            batches.append(batch)
             new_labels += self._learner.new_labels(batch)
+        if wrong := wrong_kind([m for batch in batches for m in batch.misfits], table.size):
+            raise BadRecordError(*wrong, batches[-1].schema)
         roles = schema.settings.roles
         if not (new_labels or self._learner.records or "id" in roles):
             raise RefusedError(  # else a misspelt label would become a feature for good

@@ -1,7 +1,7 @@
 """Every interface makes the same model of the same records, and refuses the same ones.
 
 The reference is `learn_one` with a mapping that is no dict, which only the rules by row can read.
-All start from a model that has learned a record, so that no interface infers kinds from a sample.
+All start from a model that has learned a record. test_kinds.py has those that start from nothing.
 """
 
 import copy
@@ -47,6 +47,11 @@ ISO_TIMES = (
     [f"2023-11-14T22:13:{20 + i}Z" for i in range(9)],
     ["2023-11-14 22:14:00", "2023-11-14", "garbage", "2999-01-01T00:00:00Z", "1700000000", "?"],
 )
+BAGS = {
+    "objects": ([[{"sku": f"s{i}", "price": i / 3}] * (1 + i % 3) for i in range(6)], [[]]),
+    "numbers": ([[1, 2], [3], [40, 1, 1]], [[]]),
+    "keys": ([{f"sku{i}": 1 + i % 2} for i in range(99)], [{"sku1": 1, "sku2": 3}]),
+}
 LABELS = ["a", "b", "B ", "c"], ["?", "d"]
 COLUMNS = {
     "numeric": [FLOATS, INTEGERS, NUMERALS],
@@ -75,7 +80,7 @@ class Case(NamedTuple):
         return [{name: value for name, value in x.items() if name != "y"} for x in self.records]
 
 
-def generated(seed, kinds=None, python=False):
+def generated(seed, kinds=None, python=False, bag=None):
     """With `python`, there are weights beside the records, and values that no file can hold."""
     rng = random.Random(seed)
     matrix = kinds is not None
@@ -92,6 +97,7 @@ def generated(seed, kinds=None, python=False):
     if "id" in settings:  # to the command, a label with an id and no feature is a late label
         fields["never missing"] = "numeric"
     late = {} if matrix or rng.random() < 0.5 else {"late": rng.choice([FLOATS, COLOURS, PROSE])}
+    late |= {"bag": bag} if bag else {}
 
     def cell(usual, odd):
         if python and rng.random() < 0.04:
@@ -116,7 +122,22 @@ def field_in(cause):
 
 
 def result(model, refused):
-    return {"refused": refused, "fields": list(model.fields.items()), "state": state_of(model)}
+    """Every bit of the statistics, by name: a field whose kind has changed is stored last."""
+    classes, state = state_of(model)
+    statistics = model._learner.model
+    numeric, binned, counted = map(enumerate, statistics.names)
+    bins, counts = statistics.bins, statistics.counts
+    by_name = {name: statistics.gaussians.moments(i).tobytes() for i, name in numeric}
+    by_name |= {n: (bins.intervals(i), *map(np.ndarray.tolist, bins.counts(i))) for i, n in binned}
+    for i, name in counted:
+        weights, totals = map(np.ndarray.tolist, counts.counts(i))
+        by_name[name] = dict(zip(counts.terms(i, slice(None)), weights, strict=True)), totals
+    return {
+        "refused": refused,
+        "fields": model.fields,
+        "prior": (classes, state["prior"]),
+        "statistics": by_name,
+    }
 
 
 def one_by_one(case, wrap, adapter=False):
@@ -180,6 +201,7 @@ def by_command(case, folder, form):
     FILES[form](source, case.records)
     run("learn", source, "--model", model, "--rejected", kept)
     lines = map(json.loads, kept.read_bytes().splitlines() if kept.exists() else [])
+    lines = (line for line in lines if not line["cause"].endswith("without this value"))
     refused = {line["position"] - 1: field_in(line["cause"]) for line in lines}
     return result(NaiveBayes.load(model), refused)
 
@@ -228,6 +250,17 @@ def test_calls_files_and_messages_agree(seed, tmp_path):
     assert as_messages(case) == expected
     for form in FILES:
         assert by_command(case, tmp_path, form) == expected, form
+
+
+@pytest.mark.parametrize("bag", BAGS)
+@pytest.mark.parametrize("seed", range(4))
+def test_bags_agree(seed, bag, tmp_path):
+    case = generated(seed, bag=BAGS[bag])
+    expected = check_python_calls(
+        case, [list, objects, pa.Table.from_pylist][: 2 + (bag != "keys")]
+    )
+    assert {kind for name, kind in expected["fields"].items() if name.startswith("bag")} == {"text"}
+    assert as_messages(case) == by_command(case, tmp_path, "jsonl") == expected
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -311,7 +344,7 @@ def test_a_record_of_weight_0_adds_no_field(table, learned_before):
     model = NaiveBayes()
     model.learn_many([{"a": 1.0}] * learned_before, ["p"] * learned_before)
     model.learn_many(table([{"a": 1.0}, {"a": 2.0, "new": 1}] * 10), ["p"] * 20, [1, 0] * 10)
-    assert model.fields == {"a": "numeric"}
+    assert model.fields == {"a": "binned"}
 
 
 def test_a_category_that_cannot_be_hashed_is_read_by_its_spelling():

@@ -17,7 +17,7 @@ Colour = enum.Enum("Colour", {"RED": "red"})
 
 @pytest.fixture
 def model():
-    model = NaiveBayes()
+    model = NaiveBayes({"a": "numeric", "b": "numeric"})
     for a, b, y in ((1.0, 2.0, "p"), (2.0, 1.0, "p"), (5.0, 7.0, "q"), (7.0, 4.0, "q")):
         model.learn_one({"a": a, "b": b}, y)
     return model

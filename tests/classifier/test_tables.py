@@ -92,11 +92,11 @@ def test_whole_number_labels_come_back(y):
 
 @pytest.mark.parametrize("table", [np.asarray, pd.DataFrame])
 def test_if_one_row_is_refused_none_is_learned(table):
-    X, model = np.ones((9000, 2)), NaiveBayes()
+    X, model = np.ones((9000, 2)), NaiveBayes({"1": "numeric"})
     X[8500, 1] = np.inf
     with pytest.raises(RecordError, match="Row 8500: field '1'"):
         model.learn_many(table(X), np.zeros(9000))
-    assert (model.records, model.classes, model.fields) == (0, [], {})
+    assert (model.records, model.classes, model.fields) == (0, [], {"1": "numeric"})
 
 
 def test_a_label_outside_the_listed_classes_is_refused():

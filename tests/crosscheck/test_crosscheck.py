@@ -3,14 +3,17 @@ import json
 import numpy as np
 import pytest
 
+from stream_nb.model.binned import Bins
 from stream_nb.model.counted import Counts
 from stream_nb.model.numeric import Gaussians
 from stream_nb.model.prior import Prior
 from tests.cli import run
 from tests.model.streams import stream
 
-KINDS = "--label y --numeric number,often_constant,age,amount --categorical colour --ignore at"
-TEXTS = "--text body --bernoulli tags --complement title"
+KINDS = "--label y --numeric number,often_constant,age --categorical colour"
+TEXTS = (
+    "--text body --binned amount --bernoulli tags --complement title --ignore at,wait,name,review"
+)
 
 
 @pytest.fixture
@@ -74,6 +77,10 @@ def wrong_mean(gaussians, *_):
     gaussians.state()["moments"][1, :, 0] *= 1 + 1e-7
 
 
+def wrong_bin(bins, *_):
+    bins.state()["counts"][0] += 1e-5
+
+
 def wrong_count(counts, *_):
     counts.state()["totals"][0] += 1e-5
 
@@ -96,6 +103,7 @@ def wrong_sum(_, rows, likelihoods, evidence):
     [
         (Gaussians, wrong_mean, "field 'number': the mean"),
         (Counts, wrong_count, "field 'colour': the total"),
+        (Bins, wrong_bin, "the count of"),
         (Prior, wrong_class_count, "the label: the count"),
         (Gaussians, wrong_likelihood, "field 'number': the log-likelihood"),
         (Counts, wrong_likelihood, "field 'colour': the log-likelihood"),
@@ -110,12 +118,17 @@ def test_a_planted_error_is_caught(mixed, monkeypatch, owner, spoil, where):
     assert where in report["difference"]
 
 
-@pytest.mark.parametrize(
-    "option", ["--half-life 9", "--weight w", "--priors uniform", "--binned z", "--alpha 0"]
-)
+@pytest.mark.parametrize("option", ["--half-life 9", "--weight w", "--priors uniform", "--alpha 0"])
 def test_what_river_lacks_is_refused(tmp_path, option):
     (path := tmp_path / "a.csv").write_text("z,w,y\n1,1,a\n")
     result = run("crosscheck", path, "--label", "y", *option.split(), status=2)
+    assert "river's Naive Bayes has no" in result.stderr
+
+
+def test_bins_with_edges_are_refused(tmp_path):
+    (path := tmp_path / "a.csv").write_text("z,y\n1,a\n")
+    (config := tmp_path / "a.toml").write_text('fields.z = {kind = "binned", edges = [2]}')
+    result = run("crosscheck", path, "--label", "y", "--config", config, status=2)
     assert "river's Naive Bayes has no" in result.stderr
 
 
@@ -127,7 +140,8 @@ def test_agrees_on_numbers_that_differ_only_in_their_last_digits(tmp_path):
     rows = [(1e9 + i * 7 % 13 / 10, i * 5 % 11 * 1e-12, i % 3) for i in range(200)]
     rows += [("", 0, 3), (1e9, 0, 0), (1e9, 0, 3), (1e9, 0, 3)]
     (path := tmp_path / "a.csv").write_text("".join(f"{x},{z},{y}\n" for x, z, y in rows))
-    assert_agrees(run("crosscheck", path, "--no-header", "--label", 3, "--json").json, 204)
+    options = "--no-header --label 3 --numeric 1,2 --json"
+    assert_agrees(run("crosscheck", path, *options.split()).json, 204)
 
 
 def test_agrees_on_flags_from_rare_to_common(tmp_path):

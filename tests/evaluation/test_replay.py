@@ -127,7 +127,7 @@ def test_sorted_input_is_pointed_out_and_shuffling_cures_it(replay, records):
 def test_a_shuffled_replay_is_that_of_a_shuffled_file(replay, records):
     named = [record | {"key": f"r{i}"} for i, record in enumerate(records)]
     named[1100:] = [record | {"late": i % 2, "tag": "a"} for i, record in enumerate(named[1100:])]
-    options = ("--id", "key", "--keep", "y", "--output", "-")
+    options = ("--id", "key", "--keep", "y", "--numeric", "size", "--output", "-")
     done = replay("--shuffle", "3", *options, of=[*named, {"size": "big", "y": "ok"}])
     order = [int(line["id"][1:]) for line in done.lines]
     assert sorted(order) == list(range(len(named))) != order

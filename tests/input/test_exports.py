@@ -43,9 +43,9 @@ EXPORTS = {
 
 @pytest.fixture
 def learn(write, tmp_path):
-    def learn(name, content):
+    def learn(name, content, *kinds):
         model = "--model", tmp_path / "model"
-        said = run("learn", write(name, content), "--label", "outcome", *model).stderr
+        said = run("learn", write(name, content), "--label", "outcome", *model, *kinds).stderr
         return run("inspect", *model, "--json").json["records"], said
 
     return learn
@@ -54,7 +54,7 @@ def learn(write, tmp_path):
 @pytest.mark.parametrize("name", EXPORTS)
 def test_a_longer_export_adds_its_new_records(learn, name):
     first = [*ROWS[:29], [1.5, "Köln", "two\nlines", "ok"]]
-    learn(name, EXPORTS[name](first))
+    learn(name, EXPORTS[name](first), "--numeric", "amount")
     longer = EXPORTS[name]([*first, *ROWS[30:], ["lots", "Köln", "", "ok"]])
     learned, said = learn(name, longer)
     assert learned == len(ROWS)

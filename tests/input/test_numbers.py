@@ -34,7 +34,7 @@ def test_pairs_in_brackets_are_no_debits(write):
 @pytest.mark.parametrize("times", [1, 100])
 def test_a_late_point_that_may_mark_thousands_is_refused(write, times):
     source = write("x.csv", table([5, 8, 700] * 100 + ["1.234", "2.5", "0.125", "2,5"] * times))
-    result = run("replay", source, "--label", "y", "--json")
+    result = run("replay", source, "--label", "y", "--numeric", "x", "--json")
     assert result.json["rejected"] == times
     assert "'1.234' is not a number (in a table, --decimal" in result.stderr
     assert predictions(write("y.csv", table([5, 8] * 150 + ["1.234"])), "--decimal", ".", label="y")

@@ -102,8 +102,8 @@ def test_top_gives_the_likeliest_classes_first(model, write):
 def test_many_predictions_are_written_as_few_are(write, label):
     lines = [{"^x.*$": i % 7, "*": i % 5, "y": [label, "b"][i % 2]} for i in range(90)]
     source = write("x.jsonl", "".join(json.dumps(line) + "\n" for line in lines))
-    model = NaiveBayes()
-    for line, found in zip(lines, run("replay", source, *BY_Y).lines, strict=True):
+    model, options = NaiveBayes({"^x.*$": "numeric", "*": "numeric"}), ("--numeric", "^x.*$,*")
+    for line, found in zip(lines, run("replay", source, *BY_Y, *options).lines, strict=True):
         y = line.pop("y")
         assert found["probabilities"] == model.predict_proba_one(line)
         model.learn_one(line, y)

@@ -15,10 +15,10 @@ BGL = r"(?P<label>\S+) (?P<epoch>\d+) (?P<text>.*)"
     [
         ("elecNormNew.arff", ["class"], 45_312, 33_248),
         ("weather.csv", ["target"], 18_159, 12_570),
-        ("adult-train.csv", ["15", "--no-header"], 32_561, 27_189),
+        ("adult-train.csv", ["15", "--no-header", "--numeric", "11,12"], 32_561, 27_189),
         ("adult-test.csv", ["15", "--no-header"], 16_281, None),
         ("agaricus-lepiota.data", ["1", "--no-header"], 8_124, 7_990),
-        ("bank.csv", ["y"], 4_521, 3_958),
+        ("bank.csv", ["y", "--numeric", "balance,duration,campaign,pdays,previous"], 4_521, 3_958),
         ("credit-g.arff", ["class"], 1_000, 734),
         ("iris.csv", ["5", "--no-header"], 150, None),
         ("titanic.csv", ["Survived"], 891, None),

@@ -35,7 +35,8 @@ def replay(write, tmp_path):
 def test_every_broken_line_is_kept_with_its_number(replay, suffix):
     lines, kinds = [GOOD[suffix]] * 3000, BROKEN[suffix]
     broken = {row: kinds[i % len(kinds)] for i, row in enumerate([*range(0, 3000, 100), 2999])}
-    report, rejected = replay(suffix, [broken.get(row, line) for row, line in enumerate(lines)])
+    lines = [broken.get(row, line) for row, line in enumerate(lines)]
+    report, rejected = replay(suffix, lines, "--numeric", "n", "--categorical", "c")
     assert (report["records"], report["rejected"]) == (3000 - len(broken), len(broken))
     assert [(entry["line"], original(entry)) for entry in rejected] == [
         (row + 1 + (suffix == "csv"), line) for row, line in broken.items()

@@ -67,7 +67,8 @@ def stream(seed, size=150):
 
 
 def new_model(settings):
-    return NaiveBayes(FIELDS | ({} if "time" in settings else {"at": "ignored"}), **settings)
+    fields = FIELDS | ({} if "time" in settings else {"at": "ignored"}) | settings.get("fields", {})
+    return NaiveBayes(**settings | {"fields": fields})
 
 
 def learned(records, settings=PLAIN):

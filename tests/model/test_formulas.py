@@ -129,7 +129,7 @@ def test_posteriors_follow_the_formulas(fading, seed):
         (x | {"amount": None, "flag": 3.0 + (i % 13 == 5)}, y, w)
         for i, (x, y, w) in enumerate(stream(seed, 70))
     ]
-    model = learned(records[:62], fading)
+    model = learned(records[:62], fading | {"fields": {"flag": "numeric"}})
     kept = [(x, y, w) for x, y, w in records[:62] if y and w]
     if fading:
         times = np.array([x["at"] for x, _, _ in kept] if "time" in fading else range(len(kept)))

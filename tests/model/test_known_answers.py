@@ -22,7 +22,7 @@ def test_known_answer(case):
     ("name", "options", "records", "right"),
     [
         ("weather.csv", "--label target", 18_159, 12_570),
-        ("adult-train.csv", "--no-header --label 15", 32_561, 27_189),
+        ("adult-train.csv", "--no-header --label 15 --numeric 11,12", 32_561, 27_189),
         ("SMSSpamCollection", "--no-header --label 1", 5_574, 5_479),
         ("elecNormNew.arff", "--label class", 45_312, 33_248),
     ],

@@ -1,6 +1,7 @@
 """The rule that picks a field's kind."""
 
 import random
+from datetime import timedelta
 
 import pytest
 
@@ -14,7 +15,20 @@ N = 200
     ("values", "kind"),
     [
         ([1, 2.5, "3", "NA", None], "numeric"),
-        ([1] * 99 + ["oops"], "numeric"),
+        ([i / 7 for i in range(99)] + ["oops"], "numeric"),
+        ([1, 2, 3] * 4, "binned"),
+        ([1, 2, 3] * 3, "numeric"),
+        ([0.0] * 51 + [rng.gauss(0, 1) for _ in range(49)], "binned"),
+        ([rng.lognormvariate(0, 2) for _ in range(N)], "binned"),
+        (rng.choices([5411, 5812, 5999, 4829, 7995], k=N), "categorical"),
+        (rng.choices(rng.sample(range(10**5, 10**6), 300), k=N), "categorical"),
+        (rng.choices(range(1000, 30_000, 500), k=N), "numeric"),
+        ([round(rng.gauss(1013, 8)) for _ in range(N)], "numeric"),
+        ([timedelta(seconds=rng.uniform(0, 900)) for _ in range(N)], "numeric"),
+        ([f"PT{rng.randrange(900)}S" for _ in range(N)], "numeric"),
+        ([str(timedelta(seconds=rng.randrange(900))) for _ in range(N)], "numeric"),
+        ([str(timedelta(seconds=36_000 + 7 * i)) for i in range(N)], "ignored"),
+        ([i for i in range(2 * N) if rng.random() < 0.5], "ignored"),
         ([1] * 80 + ["oops"] * 20, "categorical"),
         ([True, False], "categorical"),
         (["01234", "98765"], "categorical"),
@@ -57,4 +71,6 @@ def test_what_spoils_a_column_of_numbers_is_named():
     ],
 )
 def test_dates_in_words_are_not_prose(written):
-    assert infer([written]) == ("ignored", "timestamps")
+    kind, reason = infer([written])
+    assert kind == "ignored"
+    assert reason.startswith("timestamps; the kind calendar")

@@ -8,7 +8,9 @@ from tests.server.running import running
 def trained(tmp_path_factory):
     """`serve --learn`, for tests that leave its 400 orders as they are."""
     model = tmp_path_factory.mktemp("trained") / "model"
-    with running("serve", "--learn", "--label", "y", "--model", model) as server:
+    with running(
+        "serve", "--learn", "--label", "y", "--numeric", "amount", "--model", model
+    ) as server:
         assert server.answer("/learn", ORDERS) == {"learned": len(ORDERS)}
         server.model = model
         yield server

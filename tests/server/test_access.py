@@ -107,6 +107,7 @@ def test_the_servers_own_page_can(trained):
 def test_with_a_token_all_but_probes_and_page_need_it_and_it_is_written_nowhere(tmp_path):
     (tmp_path / "token").write_text(f"{TOKEN}\n")
     options = "--model", tmp_path / "m", "--token-file", tmp_path / "token", "--log-json"
+    options += "--numeric", "amount"
     with running("serve", "--learn", "--label", "y", *options, token="the file wins") as server:
         for shown in ("", "Bearer", "Bearer wrong", f"Bearer {TOKEN}x", f"Basic {TOKEN}", TOKEN):
             assert statuses(server, {"authorization": shown}) == {401}

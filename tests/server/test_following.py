@@ -11,9 +11,9 @@ from tests.server.records import as_lines, orders
 from tests.server.running import running, wait_for
 
 STREAM = orders(6000)
-STREAM[3000:] = [order | {"new": i % 5} for i, order in enumerate(STREAM[3000:])]
+STREAM[3000:] = [order | {"new": "abcde"[i % 5]} for i, order in enumerate(STREAM[3000:])]
 STREAM[4100::10] = [order | {"y": "late"} for order in STREAM[4100::10]]
-QUERY = {"amount": 40, "country": "FR", "note": "the gift order", "new": 2}
+QUERY = {"amount": 40, "country": "FR", "note": "the gift order", "new": "c"}
 KINDS = {"amount": "numeric", "country": "categorical", "note": "text"}
 
 
@@ -36,7 +36,7 @@ def check_against_one_at_a_time(answers):
 
 def test_each_answer_beside_a_stream_is_that_of_a_whole_number_of_records(tmp_path):
     done = threading.Event()
-    options = "--label", "y", "--model", tmp_path, "--snapshot-every", "1h"
+    options = "--label", "y", "--numeric", "amount", "--model", tmp_path, "--snapshot-every", "1h"
     with ThreadPoolExecutor() as pool, running("learn", *options) as server:
         assert "serve --learn" in server.answer("/learn", STREAM[0], status=404)["error"]
         server.feed(as_lines(STREAM[:500]))

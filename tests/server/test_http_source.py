@@ -21,16 +21,16 @@ from tests.server.records import ORDERS
 REQUESTS = [
     [],
     [{"code": 1, "id": "a", "y": "ok"}, {"code": 2, "id": "b", "y": "fraud"}],
-    [{"code": "x", "y": "ok"}],  # refused: the first request alone made it a number
+    [{"code": "x", "y": "ok"}],  # which makes it a category
     ORDERS[:300],
     [{"lost": "word", "y": "lost"}, {"amount": "dear", "y": "ok"}],  # refused, and leaves nothing
     {"lost": 1, "y": "third"},
-    {"lost": "word", "y": "ok"},  # refused for the request before it
+    {"lost": "word", "y": "ok"},
     {"id": "c", "late": 5},
     {"id": "c", "y": "fourth"},
     ORDERS[300:],
 ]
-ANSWERS = [0, 2, 422, 300, 422, 1, 422, 0, 1, 100]
+ANSWERS = [0, 2, 1, 300, 422, 1, 1, 0, 1, 100]
 
 
 @contextlib.contextmanager
@@ -74,7 +74,7 @@ def test_alone_grouped_or_recovered_a_record_is_typed_once_to_the_same_model(
     tmp_path, settings, monkeypatch
 ):
     monkeypatch.setattr(http_source, "_GROUP_SECONDS", 60)
-    results = []
+    settings, results = settings | {"fields": {"amount": "numeric"}}, []
     for name, grouped in (("alone", False), ("grouped", True)):
         with (
             backend_in(tmp_path / name, settings) as (backend, _),

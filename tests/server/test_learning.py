@@ -20,9 +20,9 @@ def serve(model, *options):
 
 def test_a_list_with_a_bad_record_is_refused_whole(trained):
     before = trained.answer("/model")
-    records = [{"new": 1, "y": "new"}, *ORDERS[:50], {"new": "one", "y": "ok"}, *ORDERS[:5]]
+    records = [{"new": 1, "y": "new"}, *ORDERS[:50], {"amount": "one", "y": "ok"}, *ORDERS[:5]]
     refusal = trained.answer("/learn", records, status=422)
-    assert (refusal["record"], refusal["field"]) == (52, "new")
+    assert (refusal["record"], refusal["field"]) == (52, "amount")
     assert "Record 52" in refusal["error"]
     assert "'one' is not a number" in refusal["cause"]
     assert trained.answer("/model") == before

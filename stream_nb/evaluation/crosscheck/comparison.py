@@ -20,9 +20,9 @@ from stream_nb.evaluation.crosscheck.references import (
     reference_for,
 )
 from stream_nb.learner.learner import Learner, Predictions
-from stream_nb.model.model import COUNTED, NUMBERS
 from stream_nb.native.arrays import NONE, Array
 from stream_nb.records.batch import TypedRows
+from stream_nb.records.schema import Record, Typed
 from stream_nb.settings import Settings
 
 TOLERANCE = 1e-9
@@ -39,6 +39,8 @@ class Comparison:
         _check_comparable(learner.settings)
         self._learner = learner
         self._references: dict[str, Reference] = {}
+        self._schema, self._kinds = learner.schema, dict[str, str]()
+        self._sampled: list[tuple[Record, int]] = []  # with their classes
         self._prior: Any = naive_bayes.GaussianNB()
         self._place = "the start"
         self._records = self._compared = 0
@@ -57,16 +59,25 @@ class Comparison:
                 f"The counts reached their memory budget at record {self._records}, and river "
                 "drops no values. Raise the budget with --memory, or compare fewer records."
             )
-        values = self._values(batch, predictions.start)
-        if predictions.known[0] and self._is_sampled():
+        revised, self._schema = batch.schema.revises(self._schema), batch.schema
+        if revised:
+            self._follow_kinds()
+        values = self._values(batch.typed(predictions.start))
+        if predictions.known[0] and self._is_sampled() and not revised:
             self._check_posterior(values, predictions)
         if (c := int(predictions.truth[0])) != NONE:
             self._prior.learn_one({}, c)
+            if kept := batch.schema.sample.latest.get(
+                batch.rows.steps["sample"][predictions.start]
+            ):
+                self._sampled.append((kept, c))
             self._check_class_count(c)
             for name, value in values.items():
                 self._references[name].learn(value, c)
                 self._check_statistics(name, c, value)
-        if self._records.bit_count() == 1:  # an update might also spoil what it should not touch
+        if (
+            revised or self._records.bit_count() == 1
+        ):  # an update might also spoil what it should not touch
             self.check_all_statistics()
 
     def check_all_statistics(self) -> None:
@@ -86,15 +97,29 @@ class Comparison:
             "predictions_changed": self._changed,
         }
 
-    def _values(self, batch: TypedRows, row: int) -> dict[str, Any]:
+    def _follow_kinds(self) -> None:
+        """Give river a new model for each field whose kind has changed, with its values so far."""
+        fields = self._schema.fields
+        kept = {n for n, kind in self._kinds.items() if n in fields and fields[n].kind == kind}
+        self._references = {name: self._references[name] for name in kept}
+        self._kinds = {name: self._kinds[name] for name in kept}
+        for record, c in self._sampled:
+            for name, value in self._values(self._schema.read(record)).items():
+                if name not in kept:
+                    self._references[name].learn(value, c)
+
+    def _values(self, record: Typed) -> dict[str, Any]:
         """A record's values that are present, in the order of the model's loops."""
-        record, schema, values = batch.typed(row), batch.schema, {}
-        for group, cells in ((NUMBERS, record.numbers), (COUNTED, record.cells)):
-            for index, (name, value) in enumerate(zip(schema.groups[group], cells, strict=True)):
+        schema, values = self._schema, {}
+        groups: list[list[Any]] = [record.numbers, record.binned, record.cells]
+        for names, cells in zip(schema.groups, groups, strict=True):
+            for index, (name, value) in enumerate(zip(names, cells, strict=True)):
                 if name not in self._references:
                     field = schema.fields[name]
                     alpha = schema.settings.alpha_of(field)
                     self._references[name] = reference_for(field.kind, index, alpha)
+                    self._kinds[name] = field.kind
+                self._references[name].index = index
                 if not math.isnan(value) if isinstance(value, float) else value:
                     values[name] = value
         return values
@@ -199,7 +224,7 @@ def _check_comparable(settings: Settings) -> None:
         "forgetting": settings.half_life,
         "adaptive mode": settings.adaptive,
         "fixed priors": settings.priors,
-        "binned fields": any(field.kind == "binned" for field in fields),
+        "bins with edges": any(field.edges for field in fields),
         "alpha of 0": not all([settings.alpha, *map(settings.alpha_of, fields)]),
     }
     for feature, used in lacking.items():

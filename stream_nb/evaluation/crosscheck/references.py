@@ -4,6 +4,8 @@ A reference starts from the log-likelihoods that our loops produced, and applies
 departure from the textbook. The result must be river's own.
 """
 
+import bisect
+import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -59,7 +61,7 @@ class Reference(ABC):
     slow = False  # river walks the whole vocabulary for each prediction
 
     def __init__(self, index: int, river: Any) -> None:
-        self._index, self._river = index, river
+        self.index, self._river = index, river
         river.p_class = lambda _: 1.0  # the prior is compared once, not in every field
 
     @abstractmethod
@@ -106,7 +108,7 @@ class Gaussian(Reference):
         self._river.learn_one({"x": value}, c)
 
     def statistics(self, model: Model, c: int, value: Any = None) -> Iterator[Statistic]:
-        moments = model.gaussians.moments(self._index)[:, c].tolist()
+        moments = model.gaussians.moments(self.index)[:, c].tolist()
         weight, mean, variance, *self._higher[c] = moments
         own = self._river.gaussians[c]["x"]
         yield Statistic("count", weight, own.n_samples)
@@ -158,10 +160,10 @@ class Counted(Reference):
 
     def statistics(self, model: Model, c: int, value: Any = None) -> Iterator[Statistic]:
         counts, table = model.counts, self._table()
-        yield Statistic("number of distinct values", counts.distinct(self._index), len(table))
-        yield Statistic("total", counts.total(self._index, c), self._total(c))
+        yield Statistic("number of distinct values", counts.distinct(self.index), len(table))
+        yield Statistic("total", counts.total(self.index, c), self._total(c))
         for term in table if value is None else self._terms(value):
-            ours = counts.count(self._index, term.encode(), c)
+            ours = counts.count(self.index, term.encode(), c)
             yield Statistic(f"count of {term!r}", ours, table[term][c])
 
     def _terms(self, cell: bytes) -> dict[str, float]:
@@ -191,6 +193,40 @@ class Categorical(Counted):
         return float(self._river.class_counts[c])
 
 
+class Binned(Categorical):
+    """river has no bins, so it gets our intervals as categories, anew whenever they widen."""
+
+    def __init__(self, index: int, river: Any) -> None:
+        super().__init__(index, river)
+        self._blank, self._seen = copy.deepcopy(river), list[tuple[Any, int]]()
+        self._intervals: list[tuple[float, float]] = []
+        self._given = 0
+
+    def learn(self, value: Any, c: int) -> None:
+        self._seen.append((value, c))
+
+    def statistics(self, model: Model, c: int, value: Any = None) -> Iterator[Statistic]:
+        intervals = model.bins.intervals(self.index)
+        if intervals != self._intervals and not {*self._intervals} <= {*intervals}:
+            self._river, self._given = copy.deepcopy(self._blank), 0
+        self._intervals = intervals
+        for earlier in self._seen[self._given :]:
+            super().learn(*earlier)
+        self._given, (counts, totals) = len(self._seen), model.bins.counts(self.index)
+        yield Statistic("number of bins", len(intervals), len(self._table()))
+        yield Statistic("total", float(totals[c]), self._total(c))
+        for i in range(len(intervals)) if value is None else [self._bin_of(value)]:
+            name = str(intervals[i])
+            yield Statistic(f"count of {name}", float(counts[i, c]), self._table()[name][c])
+
+    def _bin_of(self, value: float) -> int:
+        return bisect.bisect(self._intervals, (value, math.inf)) - 1
+
+    def _terms(self, cell: Any) -> dict[str, float]:
+        low, high = self._intervals[self._bin_of(cell)] if self._intervals else (0.0, 0.0)
+        return {str((low, high)) if low <= cell < high else "in no bin": 1.0}
+
+
 class Complement(Counted):
     slow = True
 
@@ -215,6 +251,7 @@ def reference_for(kind: str, index: int, alpha: float) -> Reference:
         return Gaussian(index)
     reference, river = {
         "categorical": (Categorical, naive_bayes.CategoricalNB),
+        "binned": (Binned, naive_bayes.CategoricalNB),
         "text": (Counted, naive_bayes.MultinomialNB),
         "bernoulli": (Bernoulli, naive_bayes.BernoulliNB),
         "complement": (Complement, naive_bayes.ComplementNB),

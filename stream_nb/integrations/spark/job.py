@@ -11,14 +11,16 @@ from pyspark import TaskContext
 from pyspark.sql import DataFrame
 
 from stream_nb.connectors.kafka.bookmark import Bookmark, as_positions, offsets_in
-from stream_nb.errors import SettingsError
+from stream_nb.errors import SettingsError, StreamNBError
 from stream_nb.integrations.spark.partial import Learned, Partial, Task, combined
 from stream_nb.integrations.spark.tables import POSITION, STAMP, Shape, first_rows
 from stream_nb.learner.learner import Learner
 from stream_nb.learner.merging import check_mergeable, merged
 from stream_nb.pipeline.checkpoint import Checkpoint
-from stream_nb.records.inference import SAMPLE, Decision
+from stream_nb.records.encoder import Encoder
+from stream_nb.records.inference import Decision, mostly_misfit
 from stream_nb.records.names import lies_in
+from stream_nb.records.sample import WHOLE_RECORDS, Sample
 from stream_nb.records.schema import Schema
 from stream_nb.settings import Field
 
@@ -53,10 +55,12 @@ def learned_from(
     if shape is Shape.MESSAGES:
         frame = frame.select(*POSITION, "value", *{STAMP} & set(frame.columns))
     narrow = False
-    if not schema.settled:
-        sample = shape.without_tombstones(first_rows(frame, SAMPLE))
+    if not schema.settled or schema.sample.is_open:
+        sample = shape.without_tombstones(first_rows(frame, WHOLE_RECORDS))
         table, narrow = shape.table(sample), sample.nbytes < _NARROW * len(sample)
-        schema = schema.settle(table.records(SAMPLE)) if table.size else schema
+        schema = _with_final_kinds(
+            next(Encoder(table, schema, True).batches()).schema if table.size else schema
+        )
     offsets = offsets_in(positions)
     with _without_size_checks(frame) if narrow else nullcontext():
         while (
@@ -66,6 +70,11 @@ def learned_from(
             schema = _with_fields(schema, result.new_fields)
     if result.error:
         raise result.error
+    for name, count in result.misfits.items():
+        found = f"{count:,} values of {name!r} did not fit. {schema.cure_for(name) or ''}"
+        if mostly_misfit(count, result.read):
+            raise StreamNBError(f"Nothing was learned, since {found}")
+        log.warning("%s", found)
     if result.repeated:
         log.warning("Skipped %s messages that the model had learned.", f"{result.repeated:,}")
     whole = merged(base.learner, Learner.from_state(result.state)) if result.state else base.learner
@@ -75,10 +84,17 @@ def learned_from(
     return Checkpoint(whole, progress), result
 
 
+def _with_final_kinds(schema: Schema) -> Schema:
+    """Each task infers the other kinds, and keeps the values that merging decides them from."""
+    fields = {name: f for name, f in schema.fields.items() if name not in schema.sample.fields}
+    reasons = {name: reason for name, reason in schema.reasons.items() if name in fields}
+    return Schema(schema.settings, fields, reasons, Sample() if schema.settled else None)
+
+
 def _with_fields(schema: Schema, new: Mapping[str, Decision]) -> Schema:
     fields = {name: Field(decision.kind) for name, decision in new.items()}
     reasons = {name: decision.reason for name, decision in new.items()}
-    return Schema(schema.settings, schema.fields | fields, schema.reasons | reasons, True)
+    return Schema(schema.settings, schema.fields | fields, schema.reasons | reasons, Sample())
 
 
 @contextmanager

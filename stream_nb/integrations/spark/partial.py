@@ -1,6 +1,7 @@
 """What one Spark task learns from its partition, and how such results are merged."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -35,13 +36,14 @@ class Partial:
     repeated: int = 0  # messages that the model held already
     offsets: Offsets = field(default_factory=dict)
     rejected: bytearray = field(default_factory=bytearray)  # as JSON Lines
+    misfits: Counter[str | None] = field(default_factory=Counter)  # by field; they are lines too
     new_fields: dict[str, Decision] = field(default_factory=dict)  # those that the sample lacked
     kinds_differ: bool = False  # whether two tasks took one of those for different kinds
     error: StreamNBError | None = None  # raised by the driver, or Spark would retry and bury it
 
     @property
     def refused(self) -> int:
-        return self.rejected.count(b"\n")
+        return self.rejected.count(b"\n") - self.misfits.total()
 
     @property
     def first_rejected(self) -> str:
@@ -84,7 +86,7 @@ class Task:
         result.new_fields = {
             name: Decision(declared.kind, learner.schema.reasons[name])
             for name, declared in learner.schema.fields.items()
-            if name not in known
+            if name not in known and name not in learner.schema.sample.fields
         }
         return result
 
@@ -96,7 +98,7 @@ class Task:
             targets = frames.to_targets(rows[label], table.size)  # so that they keep their type
         for batch in Encoder(table, learner.schema, True, targets).batches():
             learner.learn(batch)
-            if batch.rejected:
+            if batch.rejected or batch.misfits:
                 origin, ids = Origin("Spark"), self._ids(rows, index, result.read)
                 self._refuse(SourceBatch(origin, table, ids, lambda _: {}), batch, result)
         result.read += table.size
@@ -132,9 +134,10 @@ class Task:
 
     def _refuse(self, source: SourceBatch, batch: TypedRows, result: Partial) -> None:
         if self.strict:
-            row, error = batch.rejected[0]
+            row, error = min([*batch.rejected, *batch.misfits], key=lambda each: each[0])
             raise advised(error, batch.schema, f"{source.place(row)}: ")
-        result.keep_rejected(rejected_lines(source, batch.rejected))
+        result.keep_rejected(rejected_lines(source, batch.faults))
+        result.misfits.update(error.field for _, error in batch.misfits)
 
 
 def combined(parts: Iterable[Partial]) -> Partial:
@@ -142,6 +145,7 @@ def combined(parts: Iterable[Partial]) -> Partial:
     whole, learner = Partial(), None
     for part in parts:
         whole.read, whole.repeated = whole.read + part.read, whole.repeated + part.repeated
+        whole.misfits += part.misfits
         whole.offsets = _furthest(whole.offsets, part.offsets)
         whole.kinds_differ |= part.kinds_differ or not _agree(whole.new_fields, part.new_fields)
         whole.error = whole.error or part.error
