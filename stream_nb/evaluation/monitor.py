@@ -16,6 +16,7 @@ from stream_nb.native.decorators import kernel
 CONFIDENCE_EDGES = (0.1, 0.25, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 0.999, 1.0)
 MAX_CLASSES, MAX_FIELDS = 50, 200  # that are counted by name
 OTHER = "(other)"  # the classes beyond those
+_BACKLOG, _STRIDE = 5000, 7  # records; to look up every value would cost over a tenth of the rate
 
 
 class Counts(NamedTuple):
@@ -42,13 +43,16 @@ class Monitor:
         self._terms = np.empty(1, TERM)
         self._fit(learner)
 
-    def add_records(self, learner: Learner, rows: Rows) -> None:
-        """Call just before the model runs over these rows, while their values may be unknown."""
+    def add_records(self, learner: Learner, rows: Rows, batch_size: int = 0) -> None:
+        """Call just before the model runs over these rows, while their values may be unknown.
+
+        A large batch means a backlog, and then the unknown values are estimated from a sample.
+        """
         if self._fitted != (learner, learner.schema, len(learner.classes)):
             self._add_up()
             self._fit(learner)
-        table = learner.model.counts._table
-        _count_fields(table, self._terms, len(rows.steps), *rows[1:], self._by_field)
+        table, stride = learner.model.counts._table, _STRIDE if batch_size > _BACKLOG else 1
+        _count_fields(table, self._terms, len(rows.steps), stride, *rows[1:], self._by_field)
 
     def add_predictions(self, probabilities: Array, choices: Array) -> None:
         """Those for the records that were added last."""
@@ -104,6 +108,7 @@ def _count_fields(
     table: CountTable,
     terms: Array,
     size: int,
+    stride: int,
     numbers: Array,
     binned: Array,
     cells: Array,
@@ -113,6 +118,7 @@ def _count_fields(
     """`by_field` has the missing and the unknown values of each field, in the order of `Rows`."""
     first_binned, first_counted = numbers.shape[1], numbers.shape[1] + binned.shape[1]
     for row in range(size):
+        sampled = row % stride == 0
         for field in range(numbers.shape[1]):
             by_field[field, 0] += np.isnan(numbers[row, field])
         for field in range(binned.shape[1]):
@@ -121,7 +127,7 @@ def _count_fields(
             start, stop = cells[row, field, 0], cells[row, field, 1]
             if start == stop:
                 by_field[first_counted + field, 0] += 1
-            elif table.fields[field].kind == CATEGORICAL:
+            elif sampled and table.fields[field].kind == CATEGORICAL:
                 split_category(data, start, stop, terms, 0)
                 entry = hash_table.find(table.vocabulary, field, data, terms[0].start, terms[0].end)
-                by_field[first_counted + field, 1] += entry == NONE
+                by_field[first_counted + field, 1] += (entry == NONE) * min(stride, size - row)

@@ -81,7 +81,7 @@ class TestThenTrain(Scorer):
             if self.monitor:
                 rows = typed.rows.part(start, stop)
                 asked = rows.take(np.flatnonzero(plan.fresh[start:stop])) if plan else rows
-                self.monitor.add_records(learner, asked)
+                self.monitor.add_records(learner, asked, batch.source.table.size)
             if self.explains:
                 fresh = [row for row in range(start, stop) if not plan or plan.fresh[row]]
                 names = learner.classes.names

@@ -6,9 +6,12 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from stream_nb.evaluation.monitor import MAX_CLASSES, OTHER
+from stream_nb import NaiveBayes
+from stream_nb.evaluation.monitor import MAX_CLASSES, OTHER, Monitor
+from stream_nb.records.batch import blank_rows, pack
 from tests.cli import run
 from tests.server.running import running, wait_for
 from tests.server.test_queries import samples
@@ -95,3 +98,15 @@ def test_promtool_accepts_the_alerts(command):
     if not promtool:
         pytest.skip("The alerts are tested with `promtool`, which .ci/run installs.")
     subprocess.run([promtool, *command.split()], cwd=ROOT / "configs", check=True, timeout=60)
+
+
+def test_unknown_values_are_estimated_in_a_backlog():
+    model = NaiveBayes({"shop": "categorical"})
+    model.learn_one({"shop": "near"}, "ok")
+    learner, cells = model._flushed(), [b"new" if n % 4 == 0 else b"near" for n in range(10_000)]
+    spans, data = pack(cells)
+    rows = blank_rows(len(cells), learner.schema)
+    rows = rows._replace(cells=spans.reshape(-1, 1, 2), data=np.frombuffer(data, np.uint8))
+    monitor = Monitor(learner)
+    monitor.add_records(learner, rows, len(cells))
+    assert monitor.counts().unknown["shop"] == pytest.approx(2500, abs=14)
