@@ -7,8 +7,10 @@ import msgspec
 
 from stream_nb.connectors.positions import merge_positions
 from stream_nb.connectors.source import Positions
+from stream_nb.learner.evidence import Evidence
 from stream_nb.learner.learner import Learner
 from stream_nb.learner.merging import merged
+from stream_nb.records.sample import Sample
 
 StageState = dict[str, Any]  # plain data and arrays, which only the stage that wrote them reads
 
@@ -74,9 +76,11 @@ class Checkpoint(NamedTuple):
         return Checkpoint(older.learner, self.progress.replace(metrics=older.progress.metrics))
 
     def for_predictors(self) -> "Checkpoint":
-        """Without the stored events and the positions, which only a learner needs."""
+        """Without the records and the positions that only a learner needs. Its kinds are final."""
+        learner = copy.copy(self.learner)
+        learner.schema, learner.evidence = learner.schema.with_sample(Sample()), Evidence()
         kept = Progress(metrics=self.progress.metrics, model_id=self.progress.model_id)
-        return Checkpoint(self.learner, kept)
+        return Checkpoint(learner, kept)
 
 
 def _id_field(learner: Learner) -> str:

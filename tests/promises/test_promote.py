@@ -111,6 +111,15 @@ def test_stored_events_stay_behind(scene, live):
     assert live.summary() == scene.summary()
 
 
+def test_the_records_of_provisional_kinds_stay_behind(scene, live):
+    source = scene.file(lines(50))
+    scene.run("learn", source, "--label", "y")
+    scene.run("promote", "--to", live.model, "--check", source, "--min-accuracy", 0.5)
+    assert NaiveBayes.load(scene.model)._flushed().evidence.records
+    assert not NaiveBayes.load(live.model)._flushed().evidence.records
+    assert live.run("predict", source).lines == scene.run("predict", source).lines
+
+
 def test_a_prediction_names_the_learners_snapshot_wherever_that_goes(scene, live, holdout):
     model_id = listed(scene)[0]["model_id"]
     sound, poisoned = (model_id, 1, 300), (model_id, 2, 3300)
