@@ -1,14 +1,13 @@
 """The batches that pass between the stages of a pipeline, after a source's `SourceBatch`."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from stream_nb.connectors.source import Pause, SourceBatch
 from stream_nb.errors import RecordError
-from stream_nb.learner.learner import Learner, Predictions
-from stream_nb.native.arrays import Array
+from stream_nb.learner.learner import Learner
 from stream_nb.records.batch import TypedRows
 
 
@@ -51,15 +50,6 @@ class TypedBatch(NamedTuple):
         rejected.sort(key=lambda refusal: refusal[0])
         rows, accepted = typed.rows.take(kept), typed.accepted[kept]
         return self._replace(typed=typed._replace(rows=rows, accepted=accepted, rejected=rejected))
-
-
-class ScoredBatch(NamedTuple):
-    """Predictions for some rows of a source's table, each made before its record was learned."""
-
-    batch: TypedBatch
-    rows: Array
-    predictions: Predictions
-    explanations: list[Any]
 
 
 TypedStream = Iterator[TypedBatch | Pause]

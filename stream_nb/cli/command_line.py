@@ -9,7 +9,8 @@ _SAFE_OPTIONS = {
     "label", "numeric", "categorical", "binned", "text", "bernoulli", "complement", "ignore", "id",
     "time", "weight", "half_life", "label_map", "classes", "memory", "label_wait", "default_label",
     "max_waiting", "alpha", "prior_alpha", "priors", "cost", "min_confidence", "delay", "shuffle",
-    "compare", "against", "positive", "window", "rank_by", "min_accuracy", "max_log_loss", "format",
+    "compare", "against", "positive", "window", "rank_by", "min_accuracy", "max_log_loss",
+    "min_recall", "min_precision", "format",
     "separator", "decimal", "encoding", "pattern", "multiline", "sheet", "start", "end", "group",
     "unwrap", "label_from", "output_format", "keep", "top",
 }  # fmt: skip

@@ -15,6 +15,7 @@ from stream_nb.cli.options import (
     Resuming,
     Shape,
     Sources,
+    Traced,
     Tuning,
     Writing,
     names_in,
@@ -33,6 +34,7 @@ def learn(
     given: Input,
     writing: Writing,
     web: serve.Serving,
+    trace: Traced = None,
     again: Annotated[bool, Option("--again", help="Learn what was read before once more.")] = False,
     reset_field: ResetFields = None,
 ) -> None:
@@ -51,7 +53,7 @@ def learn(
 
     directory, every, settings = ModelDirectory(model), resuming.every(), shape.settings(tuning)
     with serve.listening(web) as listener:
-        config = run_config(sources, given, writing, learner_name=PurePath(model).name)
+        config = run_config(sources, given, writing, learner_name=PurePath(model).name, trace=trace)
         config = dataclasses.replace(config, again=again)
         with (
             running.stopping_on_signals(config.stop),

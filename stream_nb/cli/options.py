@@ -27,6 +27,14 @@ ModelPath = Annotated[
 ResetFields = Annotated[
     list[str] | None, Option(metavar="FIELDS", help="Start these fields afresh.")
 ]
+Traced = Annotated[
+    bool | None,
+    Option(
+        "--trace/--no-trace",
+        help="Name the model and its state in each prediction. Topics have that by default.",
+        show_default=False,
+    ),
+]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 _EVERY = "10s"  # between two snapshots

@@ -8,19 +8,10 @@ from typing import Annotated
 from typer import Option
 
 from stream_nb.cli import serve
-from stream_nb.cli.options import Input, ModelPath, Sources, Tuning, Writing
+from stream_nb.cli.options import Input, ModelPath, Sources, Traced, Tuning, Writing
 from stream_nb.errors import SettingsError
 
 log = logging.getLogger(__name__)
-
-Traced = Annotated[
-    bool | None,
-    Option(
-        "--trace/--no-trace",
-        help="Name the model and its state in each prediction. Topics have that by default.",
-        show_default=False,
-    ),
-]
 
 
 @dataclasses.dataclass

@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Context, Option
 
 from stream_nb.cli.command_line import command_line
+from stream_nb.cli.limits import Limits
 from stream_nb.cli.options import AsJson, Input, Shape, Sources, Tuning, Writing
 from stream_nb.cli.replay_options import Judging, Trial
 from stream_nb.errors import SettingsError
@@ -24,6 +25,7 @@ def replay(
     tuning: Tuning,
     trial: Trial,
     judging: Judging,
+    limits: Limits,
     given: Input,
     writing: Writing,
     as_json: AsJson = False,
@@ -49,7 +51,7 @@ def replay(
         window=judging.window,
         rank_by=judging.rank_by,
     )
-    results = Results(judging, given, as_json, command_line(context))
+    results = Results(judging, limits, given, as_json, command_line(context))
 
     def run(pipeline: Pipeline) -> None:
         results.reserve(config.endpoints)

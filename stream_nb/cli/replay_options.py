@@ -52,23 +52,21 @@ class Judging(Group):
     """What is made of the outcome."""
 
     positive: Annotated[
-        str | None, Option(metavar="LABEL", help="Show this class's figures, by threshold.")
+        str | None, Option(metavar="LABEL", help="Judge the model on this class.")
     ] = None
     window: Annotated[
         int, Option(metavar="N", min=1, max=100_000, help="Also score the last N records alone.")
     ] = 1000
     rank_by: Annotated[
-        Figure, Option(metavar="FIGURE", help="What --compare ranks by, such as log_loss or f1.")
-    ] = "accuracy"
+        Figure | None,
+        Option(
+            metavar="FIGURE",
+            help="What --compare ranks by. [default: accuracy; average_precision with --positive]",
+        ),
+    ] = None
     write_config: Annotated[
         str | None, Option(metavar="FILE.toml", help="Write the best settings as a config.")
     ] = None
     report: Annotated[
         str | None, Option(metavar="FILE.html", help="Write a report with charts.")
-    ] = None
-    min_accuracy: Annotated[
-        float | None, Option(metavar="SHARE", min=0, max=1, help="Exit with status 1 below this.")
-    ] = None
-    max_log_loss: Annotated[
-        float | None, Option(metavar="NUMBER", min=0, help="Exit with status 1 above this.")
     ] = None

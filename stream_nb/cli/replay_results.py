@@ -10,6 +10,7 @@ import typer
 
 from stream_nb.cli import terminal
 from stream_nb.cli.config_text import config_text
+from stream_nb.cli.limits import Limits
 from stream_nb.cli.options import Input
 from stream_nb.cli.replay_options import Judging
 from stream_nb.connectors.endpoints import Endpoints, check_targets
@@ -17,7 +18,7 @@ from stream_nb.connectors.output import STDOUT, Output
 from stream_nb.errors import SettingsError
 from stream_nb.evaluation.mutual_information import informative_fields
 from stream_nb.evaluation.report import Table, remarks, report_page, tables
-from stream_nb.pipeline.replay import Replayed, check_limits, check_positive
+from stream_nb.pipeline.replay import Replayed, check_positive
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +30,7 @@ class Results:
     """The outputs of a replay: tables or JSON, the report, the config, and the exit status."""
 
     judging: Judging
+    limits: Limits
     given: Input
     as_json: bool
     command: str  # for the report
@@ -64,7 +66,7 @@ class Results:
                 judging.write_config, config_text(learner.schema, self.given).encode(), "the config"
             )
         self._print(result)  # after the files, which a reader that leaves early must not cost
-        check_limits(result, judging.min_accuracy, judging.max_log_loss)
+        self.limits.check(result, judging.positive)
 
     def _print(self, result: dict[str, Any]) -> None:
         if self.as_json:

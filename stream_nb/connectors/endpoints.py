@@ -76,15 +76,16 @@ class Endpoints:
     def label_source(self) -> Source:
         return dataclasses.replace(self, sources=self.labels, kafka=self.kafka.for_labels).source()
 
-    def sinks(self, ledger: Ledger | None = None) -> list[Sink]:
-        """With a model's `ledger`, its files are continued, and it keeps the refused records."""
+    def sinks(self, ledger: Ledger | None = None, learning: bool = True) -> list[Sink]:
+        """With a `ledger`, files are continued, and a learner's keeps the refused records."""
         check_targets(self.inputs, self.targets)
 
         def targets_of(kind: str) -> Targets:
             return Targets(*(t if t and _sink_of(t) == kind else None for t in self.targets))
 
         sinks = [make(targets_of(kind), self) for kind, make in _SINKS.items()]
-        files = FileSink(targets_of(_FILE), self.overwrite, ledger, not self.targets.rejected)
+        keeps_rejected = learning and not self.targets.rejected
+        files = FileSink(targets_of(_FILE), self.overwrite, ledger, keeps_rejected)
         return [*filter(None, sinks), files]
 
 

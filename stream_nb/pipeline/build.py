@@ -78,7 +78,8 @@ def build_pipeline(config: RunConfig, task: Task, source: Source | None = None) 
     """`source` stands in for the named ones. A task that is saved resumes from its snapshot."""
     endpoints, saved = config.endpoints, task.saved_to
     source = source or endpoints.source()
-    sinks = endpoints.sinks(Ledger(saved.writer.directory, saved.version) if saved else None)
+    ledger = Ledger(saved.writer.directory, saved.version) if saved else None
+    sinks = endpoints.sinks(ledger, task.learning)
     label_input = _label_input(endpoints, task)
     joiner = _joiner(endpoints, task, label_input)
     own_place = saved.writer.directory.store.rejected if saved and task.learning else None

@@ -14,7 +14,7 @@ from stream_nb.connectors.source import (
     SourceStream,
     numbering,
 )
-from stream_nb.errors import SettingsError, StreamNBError
+from stream_nb.errors import SettingsError
 from stream_nb.evaluation.metrics import Metrics
 from stream_nb.evaluation.model_selection import Candidate, Frozen, ranked, variants
 from stream_nb.evaluation.report import FIGURES, is_sorted_by_label
@@ -42,12 +42,12 @@ class ReplayOptions:
     against: str | None = None
     positive: str | None = None
     window: int = 1000
-    rank_by: str = "accuracy"
+    rank_by: str | None = None
 
     def __post_init__(self) -> None:
         if not 1 <= self.window <= MAX_WINDOW:
             raise SettingsError(f"window is {self.window}. Give from 1 to {MAX_WINDOW:,} records.")
-        if self.rank_by not in FIGURES:
+        if self.rank_by not in (None, *FIGURES):
             raise SettingsError(f"--rank-by is {self.rank_by!r}. Give one of {', '.join(FIGURES)}.")
         if self.against not in (None, "river"):
             raise SettingsError(f"--against is {self.against!r}, and can only be 'river'.")
@@ -97,7 +97,8 @@ def run_replay(
     candidates = _candidates(_settings(settings, delay, options.shuffle is not None), options)
     pipeline = build_pipeline(config, _task(candidates, delay, options.shuffle), source)
     run(pipeline)
-    ranking = ranked(candidates, options.rank_by, options.positive)
+    rank_by = options.rank_by or ("accuracy" if options.positive is None else "average_precision")
+    ranking = ranked(candidates, rank_by, options.positive)
     winner, report = next(pair for pair in ranking if pair[0].changes is not None)
     schema = winner.learner.schema
     result = report | {
@@ -114,7 +115,7 @@ def run_replay(
             | {figure: own[figure] for figure in FIGURES}
             for candidate, own in ranking
         ]
-        result |= {"winner": winner.name, "ranked_by": options.rank_by, "comparison": rows}
+        result |= {"winner": winner.name, "ranked_by": rank_by, "comparison": rows}
     return Replayed(result, winner.learner)
 
 
@@ -124,26 +125,6 @@ def check_positive(replayed: Replayed, positive: str | None) -> None:
             f"No record has the label {positive!r} that --positive names. "
             f"The classes are {shown(replayed.learner.classes.names)}."
         )
-
-
-def check_limits(
-    result: dict[str, Any], min_accuracy: float | None, max_log_loss: float | None
-) -> None:
-    """Raises StreamNBError unless the replay meets each limit that is given."""
-    accuracy, log_loss = result["accuracy"], result["log_loss"]
-    if (min_accuracy, max_log_loss) == (None, None):
-        return
-    if not result["records"]:
-        raise StreamNBError("Without a labelled record, the limits cannot be met.")
-    if result["interrupted"]:
-        raise StreamNBError("A replay that was stopped early cannot meet the limits.")
-    missed = []
-    if min_accuracy is not None and not accuracy >= min_accuracy:
-        missed.append(f"The accuracy, {accuracy:.6g}, is below --min-accuracy {min_accuracy:g}.")
-    if max_log_loss is not None and not log_loss <= max_log_loss:
-        missed.append(f"The log loss, {log_loss:.6g}, is above --max-log-loss {max_log_loss:g}.")
-    if missed:
-        raise StreamNBError(" ".join(missed))
 
 
 def _settings(given: Mapping[str, Any], delay: Delay | None, shuffled: bool) -> dict[str, Any]:

@@ -177,3 +177,12 @@ def test_no_file_is_overwritten_unasked_or_by_a_failed_run(replay, tmp_path, fla
     assert "twice" in replay(flag, tmp_path / "log.jsonl", "--overwrite", status=2).stderr
     replay(flag, target, "--overwrite")
     assert not target.read_text().startswith("mine")
+
+
+def test_a_rare_class_has_limits_and_a_ranking_of_its_own(replay):
+    result = replay("--positive", "fraud", "--compare", "alpha=1,9", "--json").json
+    assert result["ranked_by"] == "average_precision"
+    recall = replay("--positive", "fraud", "--json").json["recall"]
+    replay("--positive", "fraud", "--min-recall", recall)
+    missed = replay("--positive", "fraud", "--min-recall", recall + 0.001, status=1)
+    assert "The recall of 'fraud'" in missed.stderr

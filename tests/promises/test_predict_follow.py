@@ -75,3 +75,11 @@ def test_the_state_never_goes_into_a_model(scene, other, log):
     for model in (scene.model, other.model):
         scene.run("predict", log, "--follow", "--state", model, "--overwrite", status=2)
     assert (scene.contents(), other.contents()) == before
+
+
+def test_refused_lines_are_not_kept_out_of_sight(scene, log):
+    log.write_text(lines(11, broken_every=10))
+    with predictor(scene, log, "--output", scene.output) as process:
+        wait_for(process, lambda: count_lines(scene.output) == 10)
+    assert read_lines(scene.output)[-1]["id"] == 11
+    assert not list(scene.folder.glob(".*.state/rejected.jsonl"))

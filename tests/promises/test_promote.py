@@ -161,3 +161,12 @@ def test_a_table_is_traced_on_request(scene, holdout):
     model_id = ModelDirectory(scene.model).load().state["progress"]["model_id"]
     assert traced[0] == f"{plain[0]},model_version,model_id,model_records"
     assert traced[1] == f"{plain[1]},2,{model_id},3300"
+
+
+def test_a_learner_says_how_much_it_had_learned(scene):
+    event, label = '{"n": "e", "size": 98}\n', '{"n": "e", "y": "a"}\n'
+    source = scene.file(lines(3) + event + lines(2, 3) + label + lines(2, 5))
+    found = scene.learn(source, "--output", "-", "--trace", "--snapshot-every", 4).lines
+    assert [line["model_records"] for line in found] == [0, 1, 2, 3, 3, 4, 6, 7]
+    assert [line["model_version"] for line in found] == [None] * 4 + [1] * 3 + [2]
+    assert {line["model_id"] for line in found} == {listed(scene)[0]["model_id"]}

@@ -305,7 +305,7 @@ class FileCursor:
         if start.records:
             log.info(
                 "Skipping the first %s records of %s, which were read before. "
-                "Pass --again to learn them once more.",
+                "Pass --again to read them once more.",
                 *(f"{start.records:,}", name),
             )
         self.origin.is_new = not start.records
