@@ -22,7 +22,6 @@ _KIND = "--(?:numeric|categorical|binned|text|bernoulli|complement|calendar|igno
 _RULES = {
     rf"(?<!\w){_QUOTED}|`[^`]*`": r"\g<0>",  # a user's text, or a whole command
     rf"{_KIND}(?:(?:, | or ){_KIND})*(?:; fields= in Python)?": "`fields=`",
-    r" \(label= in Python\)": "",
     rf"--reset-field ({_QUOTED})": r"`configure(reset=[\1])`",
     r"--reset-field": "`configure(reset=...)`",
     r"--label-map (['\"])(.*)=(.*)['\"]": r"`label_map={\1\2\1: \1\3\1}`",

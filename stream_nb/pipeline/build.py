@@ -1,6 +1,5 @@
 """Builds a pipeline. This is the one place that knows which stages a run has."""
 
-import contextlib
 import functools
 import threading
 from collections.abc import Callable, Sequence
@@ -31,8 +30,7 @@ from stream_nb.pipeline.rejections import Rejections
 from stream_nb.pipeline.schema_check import SchemaCheck, expecting
 from stream_nb.pipeline.scoring import LearnOnly, ModelLock, Scorer, TestThenTrain, WithCandidates
 from stream_nb.pipeline.shuffle import shuffled
-from stream_nb.pipeline.typing_stage import TypingStage, infer_kinds
-from stream_nb.records.schema import Schema
+from stream_nb.pipeline.typing_stage import TypingStage
 from stream_nb.snapshots.lineage import Trace
 
 if TYPE_CHECKING:
@@ -100,16 +98,6 @@ def build_pipeline(config: RunConfig, task: Task, source: Source | None = None) 
         committer=committer,
         tally=tally,
     )
-
-
-def inferred_schema(config: RunConfig, task: Task) -> Schema:
-    """The kinds that a run would infer."""
-    pipeline = build_pipeline(config, task)
-    with contextlib.closing(pipeline.source):
-        checked = pipeline.schema_check(pipeline.source.read(pipeline.config))
-        schema, _ = infer_kinds(checked, task.model().schema)
-    pipeline.schema_check.finish(labelled=0)
-    return schema
 
 
 def _source_config(config: RunConfig, task: Task) -> SourceConfig:

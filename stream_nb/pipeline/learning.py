@@ -89,7 +89,5 @@ def resume(
 
 def _labelled(learner: Learner) -> Learner:
     if learner.settings.label is None:
-        raise SettingsError(
-            "Name the field that holds each record's class, with --label (label= in Python)."
-        )
+        raise SettingsError("Name the field that holds each record's class, with --label.")
     return learner
