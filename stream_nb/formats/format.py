@@ -35,6 +35,7 @@ class Options(NamedTuple):
     transpose: bool = False
     label: str | None = None
     expected: frozenset[str] = frozenset()  # field names, in lower case, that mark a header
+    non_numeric: frozenset[str] = frozenset()  # the fields that the settings declare so
 
 
 class TextTable(Table):

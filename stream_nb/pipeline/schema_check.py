@@ -17,6 +17,7 @@ from stream_nb.records.table import Table
 log = logging.getLogger(__name__)
 
 _LISTED = 30
+_NUMERIC = ("numeric", "binned")
 _IN_A_LIST = re.compile(r"(.+?)\.0\.")
 
 
@@ -138,7 +139,12 @@ def expecting(options: Options, schema: Schema) -> Options:
     """The options, with the names by which a reader can tell a header or a list of records."""
     names = [*schema.fields, *schema.settings.roles.values()]
     expected = frozenset(name.casefold() for name in names)
-    return options._replace(label=schema.settings.label, expected=expected)
+    settings = schema.settings
+    non_numeric = {name for name, field in settings.fields.items() if field.kind not in _NUMERIC}
+    non_numeric |= {settings.roles[role] for role in ("label", "id") if role in settings.roles}
+    return options._replace(
+        label=settings.label, expected=expected, non_numeric=frozenset(non_numeric)
+    )
 
 
 def _listed(names: list[str]) -> str:

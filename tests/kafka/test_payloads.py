@@ -123,8 +123,9 @@ def test_a_topic_of_decimals_is_learned_with_its_schema_and_refused_without(new_
     run("learn", wrapped.url, *options, tmp_path / "a", "--unwrap", "payload")
     report = run("inspect", "--model", tmp_path / "a", "--json").json
     assert report["fields"]["amount"]["kind"] == "numeric"
-    refusal = fail("learn", bare.url, *options, tmp_path / "b", status=2)
-    assert "'amount' seems to hold decimals" in refusal
+    for model in "ab":  # one that knows the field, and a new one
+        refusal = fail("learn", bare.url, *options, tmp_path / model, status=2)
+        assert "'amount' seems to hold decimals" in refusal
     run("learn", bare.url, *options, tmp_path / "b", "--categorical", "amount")
 
 

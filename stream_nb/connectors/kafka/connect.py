@@ -80,13 +80,10 @@ def _struct_converter(fields: dict[str, Any]) -> Converter | None:
 
 
 class DecimalCheck:
-    """Stops a run whose first records hold decimals in base64, with no schema to give their scale.
+    """Stops a run whose first records hold decimals in base64 outside the `exempt` fields."""
 
-    It leaves alone the `known` fields, whose kinds are settled.
-    """
-
-    def __init__(self, known: Collection[str]) -> None:
-        self._known, self._names = known, Names()
+    def __init__(self, exempt: Collection[str]) -> None:
+        self._exempt, self._names = exempt, Names()
         self._values = defaultdict[str, set[str]](set)
         self._left = SAMPLE
 
@@ -102,7 +99,7 @@ class DecimalCheck:
             if not self._left:
                 break
         for name, values in self._values.items():
-            if _are_decimals(values) and not any(lies_in(name, k) for k in self._known):
+            if _are_decimals(values) and not any(lies_in(name, k) for k in self._exempt):
                 raise SettingsError(
                     f"The field {name!r} seems to hold decimals in base64, such as "
                     f"{shown(min(values))}, which cannot be read without their schema. If the "

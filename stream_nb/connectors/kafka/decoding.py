@@ -41,7 +41,7 @@ class MessageDecoder:
 
     def __init__(self, config: SourceConfig, options: KafkaOptions) -> None:
         self._options, self._label = options, config.options.label
-        self._decimals = DecimalCheck(config.options.expected)
+        self._decimals = DecimalCheck(config.options.non_numeric)
         self._registry = None
         if "schema.registry.url" in self._options.properties:
             from stream_nb.connectors.kafka.schema_registry import SchemaRegistry
