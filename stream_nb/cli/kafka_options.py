@@ -34,7 +34,7 @@ class Kafka(Group):
     label_from: Annotated[
         str | None, _text("PLACE", "the label is the `key`, or is in `header:NAME`.")
     ] = None
-    schema_registry: Annotated[str | None, _text("URL", "where Avro schemas are kept.")] = None
+    schema_registry: Annotated[str | None, _text("URL", "the Schema Registry's address.")] = None
     kafka_config: Annotated[str | None, _text("FILE", "a file of client properties.")] = None
     kafka_property: Annotated[
         list[str] | None, _text("NAME=VALUE", "a client property.", "--kafka-property", "-X")

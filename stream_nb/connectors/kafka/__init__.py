@@ -1,6 +1,7 @@
 """Kafka as a source and as a transactional sink.
 
-In:  source ─▶ reader ─▶ partition_queue ─▶ decoding (─▶ schema_registry)
+In:  source ─▶ reader ─▶ partition_queue ─▶ decoding
+     decoding ─▶ connect, or schema_registry ─▶ avro, protobuf; each ─▶ logical_types
 Out: sink ─▶ sender ─▶ transactions
 
 Both reach the cluster through the protocol in `client`, which `clients` implements on each library.

@@ -33,7 +33,7 @@ class KafkaSource(Source):
     def read(self, config: SourceConfig) -> SourceStream:
         if config.options.format not in (None, "json", "jsonl"):
             raise SettingsError(
-                "The messages of a topic are read as JSON or Avro. Leave out --format."
+                "The messages of a topic are read as JSON, Avro or Protobuf. Leave out --format."
             )
         kind = GroupReader if self._options.is_member else TopicReader
         decoder = MessageDecoder(config, self._options)
