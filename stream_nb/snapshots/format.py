@@ -58,6 +58,10 @@ def read(file: BinaryIO) -> dict[str, Any]:
     state = msgspec.json.decode(file.read(size), type=dict[str, Any])
     for key in [key for key in state if key in ("progress", "model")]:
         state[key] = _with_arrays(state[key], file)
+    if version == 1:
+        from stream_nb.snapshots.migration import migrate_format_1
+
+        migrate_format_1(state)
     return state
 
 
