@@ -1,6 +1,7 @@
 """The adaptive model: the plain model, and a second scorer that answers while it does better."""
 
 import copy
+import functools
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
@@ -196,15 +197,15 @@ class AdaptiveModel(Model):
     def _rescore(
         self, rows: Rows, class_weights: Array, numeric: Array, likelihoods: Array, evidence: Array
     ) -> None:
-        sparse_table.run_to_end(
-            lambda row: _run(
+        def run(part: Rows, row: int) -> LoopResult:
+            return _run(
                 self._state, self._table, self._scratch, self._roles, self._table_budget, row,
-                rows, class_weights, numeric, likelihoods, evidence,
-            ),
-            self._grow_scratch,
-            self._grow_table,
-            self._evict,
-        )  # fmt: skip
+                part, class_weights, numeric, likelihoods, evidence,
+            )  # fmt: skip
+
+        for part in self.counts.expansion.parts(rows):
+            loop = functools.partial(run, part)
+            sparse_table.run_to_end(loop, self._grow_scratch, self._grow_table, self._evict)
 
     def _rearrange(self, names: list[str], classes: int) -> None:
         if names != self._field_names or classes != len(self._state.classes):

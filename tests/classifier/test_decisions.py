@@ -82,8 +82,6 @@ def test_shares_add_up_to_the_posterior(options, seed):
         several = "body", "tags", "title", "name", "review", "day"
         assert why["tokens"].keys() == {name for name in several if x[name]}
         for name, shares in why["tokens"].items():
-            if name in ("name", "review") and "adaptive" in options:
-                continue  # its scorer does not see n-grams
             assert sum(shares.values()) == pytest.approx(why["fields"][name], abs=1e-9)
 
 

@@ -10,7 +10,7 @@ import pytest
 from stream_nb import NaiveBayes, RecordError, SettingsError
 from stream_nb.model.expansion import MAX_TEXT
 from tests.cli import run
-from tests.model.streams import PLAIN
+from tests.model.streams import ADAPTIVE, PLAIN
 
 
 def counted(field, value):
@@ -59,7 +59,7 @@ def test_a_batch_longer_than_the_buffer_equals_its_records():
     assert batch.predict_proba_many(xs) == list(map(single.predict_proba_one, xs))
 
 
-@pytest.mark.parametrize("options", [PLAIN])
+@pytest.mark.parametrize("options", [PLAIN, ADAPTIVE])
 def test_word_pairs_tell_not_good_from_not_bad(options):
     labels = {"so good": "yes", "not bad": "yes", "so bad": "no", "not good": "no"}
     model = NaiveBayes({"x": {"kind": "text", "words": [1, 2]}}, **options)
