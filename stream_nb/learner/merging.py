@@ -8,10 +8,9 @@ import numpy as np
 
 from stream_nb.errors import SettingsError
 from stream_nb.learner.learner import Learner
-from stream_nb.learner.reconfigure import describe
 from stream_nb.records.sample import Sample
 from stream_nb.records.schema import Schema
-from stream_nb.settings import Settings
+from stream_nb.settings import Settings, may_have_role
 
 
 def merged(first: Learner, *others: Learner) -> Learner:
@@ -111,10 +110,10 @@ def _joint_schema(ours: Schema, theirs: Schema, names: Mapping[str, str]) -> Sch
                 reasons[name] = theirs.reasons[their_name]
             else:
                 declared[name] = field
-        elif (fields[name].kind, fields[name].edges) != (field.kind, field.edges):
+        elif fields[name].fixed != field.fixed:
             raise SettingsError(
-                f"The models cannot be merged: {name!r} is {describe(fields[name])} in one and "
-                f"{describe(field)} in another. Declare its kind when you learn the parts."
+                f"The models cannot be merged: {name!r} is {fields[name]} in one and "
+                f"{field} in another. Declare its kind when you learn the parts."
             )
     roles = theirs.settings.roles | ours.settings.roles
     settings = ours.settings.changed({**roles, "fields": msgspec.to_builtins(declared)})
@@ -127,8 +126,8 @@ def _check_roles(ours: Schema, theirs: Schema) -> None:
     for one, other in ((ours, theirs), (theirs, ours)):
         for role, name in one.settings.roles.items():
             feature = other.fields.get(other.names.match([name])[0])
-            if feature and feature.kind != "ignored" and feature != one.fields.get(name):
+            if feature and not may_have_role(feature, role) and feature != one.fields.get(name):
                 raise SettingsError(
                     f"The models cannot be merged: {name!r} is the {role} in one and "
-                    f"{describe(feature)} in another. Learn the parts with the same settings."
+                    f"{feature} in another. Learn the parts with the same settings."
                 )

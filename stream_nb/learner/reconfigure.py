@@ -10,7 +10,7 @@ from stream_nb.errors import SettingsError
 from stream_nb.learner.learner import Learner
 from stream_nb.records.sample import Sample
 from stream_nb.records.schema import Schema
-from stream_nb.settings import Field, Settings
+from stream_nb.settings import Field, Settings, may_have_role
 
 
 def change_settings(
@@ -59,16 +59,10 @@ def change_settings(
     learner.configure(schema)
 
 
-def describe(field: Field) -> str:
-    """A field's kind and edges, for an error message."""
-    edges = ", ".join(f"{edge:g}" for edge in field.edges)
-    return f"{field.kind} with edges {edges}" if edges else field.kind
-
-
 def _keeping_details(
     settings: Settings, declared: Mapping[str, Field], given: Mapping[str, Any]
 ) -> Settings:
-    """A field that is only named with the kind it has keeps its edges and its alpha."""
+    """A field that is only named with the kind it has keeps its other settings."""
     same = {name: field for name, field in declared.items() if given.get(name) == field.kind}
     return msgspec.structs.replace(settings, fields=settings.fields | same)
 
@@ -99,14 +93,21 @@ def _check_fixed_settings(old: Settings, new: Settings) -> None:
 
 
 def _check_fields(existing: Mapping[str, Field], settings: Settings, learning: bool) -> None:
-    wanted = {name: describe(field) for name, field in settings.fields.items()}
+    wanted = {
+        name: str(field)
+        for name, field in settings.fields.items()
+        if existing.get(name, field).fixed != field.fixed
+    }
     for role, name in settings.roles.items():
-        if (learning or role != "id") and name in existing and existing[name].kind != "ignored":
+        if (
+            (learning or role != "id")
+            and name in existing
+            and not may_have_role(existing[name], role)
+        ):
             wanted[name] = f"the {role}"
     for name, field in existing.items():
-        edges_differ = settings.fields.get(name, field).edges != field.edges
-        if edges_differ or wanted.get(name, describe(field)) != describe(field):
+        if name in wanted:
             raise SettingsError(
-                f"The model has {name!r} as {describe(field)}, so it cannot be {wanted[name]}. "
+                f"The model has {name!r} as {field}, so it cannot be {wanted[name]}. "
                 f"Leave that out, or start the field afresh with --reset-field {name!r}."
             )

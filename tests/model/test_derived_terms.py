@@ -1,5 +1,6 @@
 """Terms that the model derives from a value: n-grams, a calendar's parts, and absence."""
 
+import json
 from datetime import date, datetime
 from zoneinfo import ZoneInfo
 
@@ -124,7 +125,8 @@ def test_the_command_shows_each_setting(tmp_path):
         'milk = {kind = "categorical", count_missing = true}'
     )
     flags = "--label", "y", "--time", "at", "--half-life", "30d", "--calendar", "at"
-    run("learn", source, *flags, "--config", config, "--model", model)
+    for _ in range(2):  # it resumes
+        run("learn", source, *flags, "--config", config, "--model", model)
     shown = run("inspect", "--model", model).stdout
     for part in ("chars [2, 2]", "' b'", "count_missing", "(missing)", "weekday Saturday"):
         assert part in shown
@@ -144,3 +146,24 @@ def test_the_command_shows_each_setting(tmp_path):
 def test_wrong_declarations_are_refused(field, cause):
     with pytest.raises(SettingsError, match=cause):
         NaiveBayes({"x": field})
+
+
+@pytest.mark.parametrize(
+    "field",
+    [
+        {"kind": "text", "chars": [2, 4]},
+        {"kind": "text", "words": [1, 2]},
+        {"kind": "categorical", "count_missing": True},
+    ],
+)
+def test_a_setting_is_fixed_for_life_and_must_agree_in_a_merge(field, tmp_path):
+    model, plain = NaiveBayes({"x": field}), NaiveBayes({"x": field["kind"]}, label="y")
+    with pytest.raises(SettingsError, match=f"'x' is {field['kind']} with .* in one"):
+        model.merge(plain)
+    plain.learn_one({"x": "a"}, "b")
+    plain.save(tmp_path / "m")
+    details = ", ".join(f"{key} = {json.dumps(value)}" for key, value in field.items())
+    (config := tmp_path / "a.toml").write_text(f"[fields]\nx = {{{details}}}")
+    (source := tmp_path / "a.csv").write_text("x,y\na,b\n")
+    refused = run("learn", source, "--config", config, "--model", tmp_path / "m", status=2)
+    assert "--reset-field" in refused.stderr
