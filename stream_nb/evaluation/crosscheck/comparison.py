@@ -225,6 +225,9 @@ def _check_comparable(settings: Settings) -> None:
         "adaptive mode": settings.adaptive,
         "fixed priors": settings.priors,
         "bins with edges": any(field.edges for field in fields),
+        "calendar fields": any(field.kind == "calendar" for field in fields),
+        "chars or words": any(field.chars or field.words for field in fields),
+        "count_missing": any(field.count_missing for field in fields),
         "alpha of 0": not all([settings.alpha, *map(settings.alpha_of, fields)]),
     }
     for feature, used in lacking.items():
