@@ -277,6 +277,8 @@ def _series(column: Any) -> "pl.Series":
     if library in ("pandas", "numpy") and isinstance(column.dtype, np.dtype):
         if column.dtype.kind in "fiubU":
             return pl.Series(np.asarray(column))
+        if column.dtype.kind == "m":  # as a list, nanoseconds would be plain integers
+            return pl.Series(np.asarray(column).astype("m8[us]"))
     elif library == "pandas" and column.dtype.name in ("str", "string") and _has_arrow():
         return pl.Series(column)
     items = _to_list(column)

@@ -215,3 +215,10 @@ def test_says_once_what_it_set_aside_and_what_the_table_lacks(caplog):
     aside, absent = caplog.messages
     assert "Set aside: 'key' (an identifier" in aside
     assert "'boddy' is declared, but the table has no such column" in absent
+
+
+@pytest.mark.parametrize("unit", ["s", "ns"])
+def test_a_matrix_of_durations_holds_seconds(unit):
+    model = NaiveBayes({"0": "numeric"})
+    model.learn_many(np.array([[60], [180], ["NaT"]], "m8[s]").astype(f"m8[{unit}]"), list("aaa"))
+    assert model.inspect()["fields"]["0"]["classes"]["a"]["mean"] == 120
