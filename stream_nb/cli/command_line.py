@@ -12,7 +12,7 @@ _SAFE_OPTIONS = {
     "compare", "against", "positive", "window", "rank_by", "min_accuracy", "max_log_loss",
     "min_recall", "min_precision", "format",
     "separator", "decimal", "encoding", "pattern", "multiline", "sheet", "start", "end", "group",
-    "unwrap", "label_from", "output_format", "keep", "top",
+    "unwrap", "label_from", "output_format", "keep", "top", "calendar",
 }  # fmt: skip
 # These name a file, a topic or a bucket. It is shown if it has no room for a login or a query.
 _PLACES = {
