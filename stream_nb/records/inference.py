@@ -4,7 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import UTC, date, datetime
+from datetime import date
 from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
@@ -18,6 +18,7 @@ from stream_nb.records.values import (
     as_float,
     is_duration,
     is_sequence,
+    number_as_date,
     shown,
     spelling,
     to_number,
@@ -46,7 +47,6 @@ _HAN_OR_KANA = re.compile(r"[\u3041-\u30ff\u3400-\u9fff]")
 _LETTER = re.compile(r"[^\W\d_]")
 _EPOCH_YEARS = (946_684_800, 2_208_988_800)  # 2000 to 2040
 _EPOCH_SPREAD = 5 * 365 * 86_400
-_DATE_FORMS = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}  # by the number of digits
 
 
 class Decision(NamedTuple):
@@ -137,15 +137,7 @@ def check_times(name: str, sample: Iterable[Any]) -> None:
 
 def is_date(value: Any) -> bool:
     """Whether it is a date written as one number, with or without the time of day."""
-    number = _number(value) or math.nan
-    digits = f"{number:.0f}" if number.is_integer() else ""
-    if len(digits) not in _DATE_FORMS or not "1900" <= digits[:4] <= "2100":
-        return False
-    try:
-        datetime.strptime(digits, _DATE_FORMS[len(digits)]).replace(tzinfo=UTC)
-    except ValueError:
-        return False
-    return True
+    return number_as_date(_number(value) or math.nan) is not None
 
 
 def _are_plain_numbers(values: Sequence[Any]) -> bool:
