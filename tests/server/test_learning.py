@@ -53,7 +53,8 @@ def test_a_first_run_from_nothing_to_a_restart(tmp_path):
         numbers = server.answer("/predict", {"a": 1.5, "b": 3})
         assert numbers == server.answer("/predict", {"a": "1.5", "B": "3"})
         assert list(numbers["probabilities"]) == ["x", "y", "z"]
-        server.answer("/predict", {"a": 1e151, "b": 3}, status=422)
+        misfit = server.answer("/predict", {"a": 1e151, "b": 3})
+        assert misfit == server.answer("/predict", {"b": 3})
         before = [server.answer(path) for path in ("/model", "/evaluation")]
     with serve(tmp_path) as server:  # killed, and started with no flags
         assert [server.answer(path) for path in ("/model", "/evaluation")] == before
@@ -123,14 +124,14 @@ def test_when_the_disk_is_full_it_says_so_and_learns_nothing(tmp_path):
 
 def test_a_label_finds_an_event_that_was_posted_or_predicted_even_across_a_crash(tmp_path):
     events = [{"key": f"e{i}", "amount": amount} for i, amount in enumerate([10, 20, 90])]
-    with serve(tmp_path, "--label", "y", "--id", "key") as server:
+    with serve(tmp_path, "--label", "y", "--id", "key", "--numeric", "amount") as server:
         assert server.answer("/learn", events[:2]) == {"learned": 0}
         assert server.answer("/predict", events[2])["id"] == "e2"
         assert server.answer("/learn", {"key": "e0", "y": "ok"}) == {"learned": 1}
         long = 12345678901234567890123
         assert server.answer("/predict", {"KEY": long, "amount": 30, "y": "?"})["id"] == long
         no_events = [{"amount": 1}, {"key": " ", "amount": 1}, {"key": "e1", "Y": "fraud"}]
-        refused = [*no_events, {"key": "e8", "new": 1}, {"key": "e9", "new": "one"}]
+        refused = [*no_events, {"key": "e8", "new": 1}, {"key": "e9", "amount": "one"}]
         assert server.answer("/predict", refused, status=422)["record"] == 5
         answers = server.answer("/predict", [*no_events, events[2]])
         assert [answer["id"] for answer in answers] == [None, " ", "e1", "e2"]
