@@ -6,10 +6,11 @@ from collections.abc import Mapping
 import msgspec
 import numpy as np
 
-from stream_nb.errors import SettingsError
+from stream_nb.errors import RecordError, SettingsError
 from stream_nb.learner.learner import Learner
+from stream_nb.records.inference import wrong_kind
 from stream_nb.records.sample import Sample
-from stream_nb.records.schema import Schema
+from stream_nb.records.schema import Record, Schema
 from stream_nb.settings import Settings, may_have_role
 
 
@@ -24,22 +25,23 @@ def merged(first: Learner, *others: Learner) -> Learner:
 
 def _add(result: Learner, other: Learner) -> None:
     """Its final fields are added as statistics, and its provisional ones as the values so far."""
-    _check_roles(result.schema, other.schema)
     result.configure(_incomplete(result.schema))
-    evidence = other.evidence.trimmed(_incomplete(other.schema))
     sampler = result.schema.sampler()
     sampler.follow_bags(other.schema.names)
     result.configure(result.schema.after(sampler))
-    other = _without_provisional(other)
-    theirs = list(other.schema.fields)
+    theirs = [name for name in other.schema.fields if name not in other.schema.sample.fields]
     names = dict(zip(theirs, result.schema.names.match(theirs), strict=True))
     schema = _joint_schema(result.schema, other.schema, names)
+    evidence = other.evidence.trimmed(_incomplete(other.schema))
+    other = _without_provisional(other)
     first = schema.sample.records + 1
     if evidence.records:
         sampler = schema.sampler()
         for record in evidence.records.values():
             sampler.add(record)
         schema = schema.after(sampler)
+    for records in (result.evidence.records, evidence.records):
+        _check_fit(records, schema)
     result.configure(schema, other.classes.labels)
     classes = np.array([result.classes.find(c) for c in other.classes.labels], np.int64)
     ours, scale = result.model.prior.scales(other.model.prior)
@@ -47,6 +49,19 @@ def _add(result: Learner, other: Learner) -> None:
     evidence = evidence.moved(first, classes, scale)
     result.learn_evidence(evidence, [(), (), ()])
     result.evidence.merge(evidence.trimmed(schema), ours)
+
+
+def _check_fit(records: Mapping[int, Record], schema: Schema) -> None:
+    """Refuse provisional values that the other model's kind would lose."""
+    try:
+        misfits = [(n, error) for n, x in records.items() for error in schema.read(x).misfits]
+        if wrong := wrong_kind(misfits, len(records)):
+            raise wrong[1]
+    except RecordError as error:
+        raise SettingsError(
+            f"The models cannot be merged: one's values do not fit another's kinds ({error}). "
+            "Declare the kind when you learn the parts."
+        ) from None
 
 
 def _incomplete(schema: Schema) -> Schema:
@@ -100,8 +115,8 @@ def _check_settings(ours: Settings, theirs: Settings) -> None:
 
 def _joint_schema(ours: Schema, theirs: Schema, names: Mapping[str, str]) -> Schema:
     fields, reasons, declared = dict(ours.fields), dict(ours.reasons), dict(ours.settings.fields)
-    for their_name, field in theirs.fields.items():
-        name = names[their_name]
+    for their_name, name in names.items():
+        field = theirs.fields[their_name]
         if name in ours.sample.fields and fields.get(name) != field:
             fields.pop(name, None)  # their final kind holds, and our values are learned again
         if name not in fields:
@@ -115,6 +130,7 @@ def _joint_schema(ours: Schema, theirs: Schema, names: Mapping[str, str]) -> Sch
                 f"The models cannot be merged: {name!r} is {fields[name]} in one and "
                 f"{field} in another. Declare its kind when you learn the parts."
             )
+    _check_roles(ours, theirs)
     roles = theirs.settings.roles | ours.settings.roles
     settings = ours.settings.changed({**roles, "fields": msgspec.to_builtins(declared)})
     sample = ours.sample.without([*names.values(), *roles.values()])

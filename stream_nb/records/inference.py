@@ -66,7 +66,8 @@ def infer(values: Sequence[Any]) -> Decision | None:
         return Decision("text", "objects whose keys are data")
     present = [(value, text) for value in values if (text := _spelling(value)) is not None]
     texts = [text for _, text in present]
-    numbers = [_number(value) for value, _ in present]
+    by_text = {text: _number(text) for text in {text for v, text in present if type(v) is str}}
+    numbers = [by_text[text] if type(value) is str else _number(value) for value, text in present]
     found = [number for number in numbers if _is_present(number)]
     others = numbers.count(None)
     if not found and not others:

@@ -11,6 +11,7 @@ from stream_nb.records.limits import MAX_DEPTH, MAX_FIELDS, TOO_DEEP, TOO_WIDE
 from stream_nb.records.values import Numeral, as_float, is_sequence, spelling
 
 _SINGLE = (str, float, int, type(None))
+_PLAIN = {*_SINGLE, bool, Numeral}
 
 
 class Names:
@@ -37,6 +38,7 @@ class Names:
         self.add(known)
 
     def add(self, names: Iterable[str]) -> None:
+        self._last: tuple[tuple[Any, ...], tuple[str, ...]] = (), ()  # a flat record's keys, named
         for name in names:
             if name not in self._known:
                 self._known.add(name)
@@ -65,11 +67,16 @@ class Names:
 
         `containers` receives the objects and lists that were taken apart, the outer ones first.
         """
+        is_flat, (keys, names) = {*map(type, record.values())} <= _PLAIN, self._last
+        if is_flat and tuple(record) == keys:
+            return dict(zip(names, record.values(), strict=True))
         flat: dict[str, Any] = {}
         self._gather(record.items(), "", 1, flat, {} if containers is None else containers)
-        if flat.keys() <= self._known:
-            return flat
-        return dict(zip(self.match(flat), flat.values(), strict=True))
+        if not flat.keys() <= self._known:
+            flat = dict(zip(self.match(flat), flat.values(), strict=True))
+        if is_flat and len(flat) == len(record):
+            self._last = tuple(record), tuple(flat)
+        return flat
 
     def match(self, names: Collection[str]) -> list[str]:
         """For names that occur together: the known name that each stands for, or else itself."""

@@ -176,9 +176,10 @@ class Sampler:
         if not flat.keys() <= fields.keys():
             self._add_names([name for name in flat if self._is_new(name, flat[name])])
         for name, value in flat.items():
-            if (seen := fields.get(name)) is not None and not is_missing(value):
+            is_number = type(value) is float and not math.isnan(value)  # the commonest, for speed
+            if (seen := fields.get(name)) is not None and (is_number or not is_missing(value)):
                 seen.append(value)
-                self._size += _bytes(value)
+                self._size += _VALUE_BYTES if is_number else _bytes(value)
                 if len(seen) == SAMPLE:
                     full.append(name)
             elif self._is_complete:

@@ -10,7 +10,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from stream_nb import NaiveBayes, RecordError
+from stream_nb import NaiveBayes, RecordError, SettingsError
 from stream_nb.records import sample
 from tests.cli import run
 from tests.model.streams import assert_same_answers, state_of
@@ -107,6 +107,16 @@ def test_parts_whose_kinds_differ_merge(order):
     merged = first.merge(second)
     assert merged.fields == whole.fields
     assert_same_answers(merged, whole, records[-50:])
+
+
+@pytest.mark.parametrize("fields", [{}, {"x": "numeric"}])
+def test_a_merge_that_would_lose_a_field_is_refused(fields):
+    numbers, words = NaiveBayes(fields), NaiveBayes()
+    numbers.learn_many([{"x": i / 7} for i in range(1000)], ["a"] * 1000)
+    words.learn_many([{"x": "red"}] * 20, ["a"] * 20)
+    for first, second in ((numbers, words), (words, numbers)):
+        with pytest.raises(SettingsError, match="cannot be merged"):
+            first.merge(second)
 
 
 def test_small_parts_merge_and_go_on():

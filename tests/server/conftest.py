@@ -1,9 +1,7 @@
 import pytest
 
-from tests.server.records import ORDERS
+from tests.server.records import KINDS, ORDERS
 from tests.server.running import running
-
-KINDS = "--numeric", "amount", "--text", "note"
 
 
 @pytest.fixture(scope="session")

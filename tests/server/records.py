@@ -3,6 +3,7 @@
 import json
 import random
 
+KINDS = "--numeric", "amount", "--text", "note"  # declared, so that a wrong value is refused
 _WORDS = {"ok": "thanks for the order see you", "fraud": "urgent gift card wire the order"}
 
 

@@ -7,7 +7,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.cli import run
-from tests.server.records import ORDERS, as_lines, orders
+from tests.server.records import KINDS, ORDERS, as_lines, orders
 
 ASKED = [
     *orders(40, seed=1),
@@ -23,7 +23,7 @@ def by_command(tmp_path_factory):
     folder = tmp_path_factory.mktemp("commands")
     (folder / "orders.jsonl").write_text(as_lines(ORDERS))
     (folder / "asked.jsonl").write_text(as_lines(ASKED))
-    run("learn", folder / "orders.jsonl", "--label", "y", "--model", folder / "model")
+    run("learn", folder / "orders.jsonl", "--label", "y", *KINDS, "--model", folder / "model")
     return folder
 
 
