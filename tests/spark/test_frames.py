@@ -70,11 +70,11 @@ def test_an_executor_killed_in_mid_task_changes_nothing(cluster, tmp_path):
 
 
 def test_a_field_that_the_sample_lacks_gets_one_kind(cluster):
-    late = [None] * 1000 + ["high"] * 24 + ["7"] * 1024  # the second partition sees only numbers
+    late = [None] * 2000 + ["high"] * 96 + ["7"] * 2096  # the second partition sees only numbers
     rows = [{"level": level, "y": "ab"[n % 3 % 2]} for n, level in enumerate(late)]
     model = spark.learn(frame_of(cluster, rows, "level string, y string"), label="y")
     assert model.fields == {"level": "categorical"}
-    assert_same(model, alone(rows), rows[990::50])
+    assert_same(model, alone(rows), rows[1990::50])
 
 
 def test_sparks_types_are_read_as_pythons_are(cluster):

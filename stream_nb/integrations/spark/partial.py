@@ -17,6 +17,7 @@ from stream_nb.errors import StreamNBError
 from stream_nb.integrations.spark.tables import POSITION, STAMP, Shape, coalesced
 from stream_nb.learner.learner import Learner, advised
 from stream_nb.learner.merging import merged
+from stream_nb.model.model import COUNTED
 from stream_nb.records import frames
 from stream_nb.records.batch import TypedRows
 from stream_nb.records.encoder import Encoder
@@ -38,6 +39,7 @@ class Partial:
     rejected: bytearray = field(default_factory=bytearray)  # as JSON Lines
     misfits: Counter[str | None] = field(default_factory=Counter)  # by field; they are lines too
     new_fields: dict[str, Decision] = field(default_factory=dict)  # those that the sample lacked
+    words: dict[str, Decision] = field(default_factory=dict)  # such fields, but provisional
     kinds_differ: bool = False  # whether two tasks took one of those for different kinds
     error: StreamNBError | None = None  # raised by the driver, or Spark would retry and bury it
 
@@ -83,11 +85,13 @@ class Task:
             result.state = learner.state_with_labels(copied=False)
         except StreamNBError as error:
             result.error = error
-        result.new_fields = {
-            name: Decision(declared.kind, learner.schema.reasons[name])
-            for name, declared in learner.schema.fields.items()
-            if name not in known and name not in learner.schema.sample.fields
-        }
+        schema = learner.schema
+        for name in (name for name in schema.fields if name not in known):
+            decision = Decision(schema.fields[name].kind, schema.reasons[name])
+            if name not in schema.sample.fields:
+                result.new_fields[name] = decision
+            elif name in schema.groups[COUNTED]:
+                result.words[name] = decision
         return result
 
     def _learn(self, learner: Learner, rows: pa.Table, index: int, result: Partial) -> None:
@@ -148,6 +152,10 @@ def combined(parts: Iterable[Partial]) -> Partial:
         whole.misfits += part.misfits
         whole.offsets = _furthest(whole.offsets, part.offsets)
         whole.kinds_differ |= part.kinds_differ or not _agree(whole.new_fields, part.new_fields)
+        whole.words = part.words | whole.words
+        for name in whole.words.keys() & whole.new_fields.keys():
+            if whole.new_fields[name].kind in ("numeric", "binned"):  # which would lose the words
+                whole.new_fields[name], whole.kinds_differ = whole.words[name], True
         whole.error = whole.error or part.error
         if whole.error or whole.kinds_differ:
             continue
