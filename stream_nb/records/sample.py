@@ -189,7 +189,7 @@ class Sampler:
 
     def _is_new(self, name: str, value: Any) -> bool:
         seen = name in self._known or name in self._fields or self.decisions.get(name)
-        return not seen and not is_missing(value)
+        return not seen and (name in self._declared or not is_missing(value))
 
     def _add_names(self, new: list[str]) -> None:
         if not new:
