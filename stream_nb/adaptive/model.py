@@ -1,6 +1,5 @@
 """The adaptive model: the plain model, and a second scorer that answers while it does better."""
 
-import copy
 import functools
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
@@ -72,7 +71,8 @@ class AdaptiveModel(Model):
     def answering(self) -> str:
         return "adaptive" if is_answering(self._state) else super().answering
 
-    def budget(self, fields: Mapping[str, Field], settings: Settings) -> Budget:
+    @classmethod
+    def budget(cls, fields: Mapping[str, Field], settings: Settings) -> Budget:
         plain = super().budget(fields, settings)
         modelled = sum(field.kind in GROUP_OF for field in fields.values())
         per_class = plain.per_class + BYTES_PER_CLASS + modelled * BYTES_PER_FIELD_AND_CLASS
@@ -160,7 +160,7 @@ class AdaptiveModel(Model):
 
     def _add_scorer(self, other: "AdaptiveModel", classes: Array) -> None:
         """Keys are hashes, so a field that has another spelling or kind there cannot be added."""
-        _, scale = copy.deepcopy(self.prior).merge(other.prior, classes)
+        _, scale = self.prior.scales(other.prior)
         kinds = dict(zip(self._field_names, self._state.fields["kind"], strict=True))
         their_kinds = zip(other._field_names, other._state.fields["kind"], strict=True)
         names = [name if kinds.get(name) == kind else None for name, kind in their_kinds]

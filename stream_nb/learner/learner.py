@@ -14,6 +14,7 @@ from stream_nb.adaptive.model import AdaptiveModel
 from stream_nb.errors import RecordError, StreamNBError
 from stream_nb.learner.classes import Classes
 from stream_nb.learner.evidence import Evidence
+from stream_nb.model.budget import Budget
 from stream_nb.model.model import COUNTED, Model
 from stream_nb.model.rows import Rows, Scores
 from stream_nb.native.arrays import NONE, Array
@@ -55,7 +56,7 @@ class Learner:
     def __init__(self, schema: Schema, labels: list[Any] | None = None) -> None:
         self.schema = schema
         self.classes = Classes(schema.labels, labels or ())
-        self.model = _new_model(schema.settings)
+        self.model = _model_type(schema.settings)(schema.settings)
         self.evidence = Evidence()
         self._advised: set[str] = set()
         self._unreviewed = 0
@@ -84,7 +85,7 @@ class Learner:
         if (new or schema.fields is not self.schema.fields) and not self._within_budget(
             schema, classes
         ):
-            needed = 2 * self.model.budget(schema.fields, schema.settings).dense(classes)
+            needed = 2 * _budget(schema).dense(classes)
             raise StreamNBError(
                 f"{_size_in_words(schema, classes)} need a memory budget of "
                 f"{math.ceil(needed / 1e6):,} MB, and it is {schema.settings.budget / 1e6:g} MB. "
@@ -239,17 +240,16 @@ class Learner:
 
     def _within_budget(self, schema: Schema, classes: int) -> bool:
         """A model that is over its budget already may stay so, but may not grow."""
-        budget = self.model.budget(schema.fields, schema.settings)
+        budget = _budget(schema)
         if budget.dense(classes) <= budget.dense_limit:
             return True
-        present = self.model.budget(self.schema.fields, self.settings)
-        return bool(budget.dense(classes) <= present.dense(len(self.classes)))
+        return bool(budget.dense(classes) <= _budget(self.schema).dense(len(self.classes)))
 
     def _revise(self, schema: Schema) -> None:
         """Change kinds. A model whose records are all kept is learned anew, as if it had known."""
         old = self.schema
         if old.sample.is_complete and len(self.evidence.learned) == self.records:
-            self.model = _new_model(schema.settings)
+            self.model = _model_type(schema.settings)(schema.settings)
             self._resize(schema)
             self.model.run(self.evidence.rows(schema), Scores.empty(0, len(self.classes)))
             return
@@ -262,8 +262,11 @@ class Learner:
 
     def _resize(self, schema: Schema) -> None:
         decisions = self.classes.decisions(schema.settings)
-        self.model.configure(schema.fields, len(self.classes), schema.settings, decisions)
-        self.schema = schema
+        model = self.model
+        if schema.settings.adaptive and not isinstance(model, AdaptiveModel):
+            model = AdaptiveModel.around(model, schema.settings)
+        model.configure(schema.fields, len(self.classes), schema.settings, decisions)
+        self.model, self.schema = model, schema
 
     def _classes_of(self, labels: list[Any]) -> Array:
         """The class of each label, and a last NONE for the rows that have none."""
@@ -294,8 +297,12 @@ class Learner:
                     )
 
 
-def _new_model(settings: Settings) -> Model:
-    return (AdaptiveModel if settings.adaptive else Model)(settings)
+def _model_type(settings: Settings) -> type[Model]:
+    return AdaptiveModel if settings.adaptive else Model
+
+
+def _budget(schema: Schema) -> Budget:
+    return _model_type(schema.settings).budget(schema.fields, schema.settings)
 
 
 def _size_in_words(schema: Schema, classes: int) -> str:

@@ -6,8 +6,10 @@ from collections.abc import Mapping
 import msgspec
 import numpy as np
 
+from stream_nb.adaptive.model import AdaptiveModel
 from stream_nb.errors import RecordError, SettingsError
 from stream_nb.learner.learner import Learner
+from stream_nb.native.arrays import Array
 from stream_nb.records.inference import wrong_kind
 from stream_nb.records.sample import Sample
 from stream_nb.records.schema import Record, Schema
@@ -20,7 +22,15 @@ def merged(first: Learner, *others: Learner) -> Learner:
     for other in others:
         _check_settings(result.settings, other.settings)
         _add(result, other)
+    if isinstance(result.model, AdaptiveModel):
+        result.model.merge_scorers(
+            (part.model, _class_numbers(result, part)) for part in (first, *others)
+        )
     return result
+
+
+def _class_numbers(result: Learner, part: Learner) -> Array:
+    return np.array([result.classes.find(c) for c in part.classes.labels], np.int64)
 
 
 def _add(result: Learner, other: Learner) -> None:
@@ -43,7 +53,7 @@ def _add(result: Learner, other: Learner) -> None:
     for records in (result.evidence.records, evidence.records):
         _check_fit(records, schema)
     result.configure(schema, other.classes.labels)
-    classes = np.array([result.classes.find(c) for c in other.classes.labels], np.int64)
+    classes = _class_numbers(result, other)
     ours, scale = result.model.prior.scales(other.model.prior)
     result.model.merge(other.model, classes, names)
     evidence = evidence.moved(first, classes, scale)
@@ -83,12 +93,6 @@ def _without_provisional(learner: Learner) -> Learner:
 
 def check_mergeable(settings: Settings) -> None:
     """Refuse the settings under which parts do not add up to the whole."""
-    if settings.adaptive:
-        raise SettingsError(
-            "Adaptive models cannot be merged: each weight was learned from the errors before it, "
-            "so the parts' weights do not add up. Learn one adaptive model from all the records "
-            "in order, or learn the parts without the adaptive mode."
-        )
     if settings.fading.records:
         raise SettingsError(
             "Models with a half-life in records cannot be merged: a record's age depends on how "
@@ -102,6 +106,7 @@ def _check_settings(ours: Settings, theirs: Settings) -> None:
     check_mergeable(theirs)
     differences = {
         "half_life": ours.fading != theirs.fading,
+        "adaptive": ours.adaptive != theirs.adaptive,
         "case_sensitive": ours.case_sensitive != theirs.case_sensitive,
         "label": len({s.label.casefold() for s in (ours, theirs) if s.label}) > 1,
     }

@@ -78,7 +78,7 @@ def _known_name(schema: Schema, name: str) -> str:
 def _check_fixed_settings(old: Settings, new: Settings) -> None:
     fixed = {
         "half_life": old.fading != new.fading,
-        "adaptive": old.adaptive != new.adaptive,
+        "adaptive": old.adaptive and not new.adaptive,
         "case_sensitive": old.case_sensitive != new.case_sensitive,
         "weight": old.weight != new.weight,
         "label": old.label is not None and old.label != new.label,

@@ -64,7 +64,8 @@ class Model:
         """The name of the scorer that gives the answers at present."""
         return "plain"
 
-    def budget(self, fields: Mapping[str, Field], settings: Settings) -> Budget:
+    @classmethod
+    def budget(cls, fields: Mapping[str, Field], settings: Settings) -> Budget:
         """The memory that the model would take, and could take, with these fields."""
         numeric, binned, counted = names_by_group(fields)
         bins = max([MAX_BINS, *(len(fields[name].edges) for name in binned)]) + 1

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 
-from stream_nb import NaiveBayes, SettingsError
+from stream_nb import NaiveBayes
 from stream_nb.model.rows import Scores
 from stream_nb.native.arrays import NONE
 from stream_nb.records.batch import blank_rows, with_records
@@ -140,13 +140,6 @@ def test_extreme_values_and_weights_leave_every_answer_finite(options):
         assert all(np.isfinite(column).all() for column in state[part].values()), part
 
 
-def test_adaptive_models_do_not_merge():
-    adaptive, plain = leading(), learned(stream(2))
-    for first, second in ((adaptive, plain), (plain, adaptive)):
-        with pytest.raises(SettingsError, match=r"cannot be merged.*Learn one adaptive model"):
-            first.merge(second)
-
-
 def test_the_commands_keep_the_mode_and_refuse_what_it_cannot_do(tmp_path):
     source, config, ours, plain = (tmp_path / name for name in ("a.csv", "a.toml", "m", "p"))
     source.write_text(CSV)
@@ -158,8 +151,7 @@ def test_the_commands_keep_the_mode_and_refuse_what_it_cannot_do(tmp_path):
     assert first == pytest.approx(NaiveBayes.load(ours).predict_proba_one({"x": 0, "k": "u"}))
     assert first != pytest.approx(NaiveBayes.load(plain).predict_proba_one({"x": 0, "k": "u"}))
     refusals = {
-        "cannot change": ("learn", source, "--model", plain, "--adaptive"),
-        "cannot be merged": ("merge", ours, plain, "--model", tmp_path / "both"),
+        "adaptive is True in one": ("merge", ours, plain, "--model", tmp_path / "both"),
         "no adaptive mode": ("crosscheck", source, "--label", "y", "--adaptive"),
     }
     for cause, arguments in refusals.items():

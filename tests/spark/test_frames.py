@@ -123,7 +123,6 @@ def test_an_empty_frame_gives_an_empty_model(cluster):
     ("settings", "cause"),
     [
         ({"half_life": 100}, "half-life in records"),
-        ({"adaptive": True}, "Adaptive models"),
         ({"id": "id", "label_wait": 10}, "Late labels"),
         ({"label": "why"}, "no column 'why'"),
         ({"fields": {"sise": "numeric"}}, "no column 'sise'"),

@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 
 _FAN_IN = 8  # partial models that one task, or the driver, merges
 _NARROW = 4096  # bytes in a row: 10,000 such are within Spark's usual limit on a batch
+_PARTITIONS = "stream_nb.partitions"  # tells a task how many there are
 _BATCH_BYTES = "spark.sql.execution.arrow.maxBytesPerBatch"
 
 
@@ -64,12 +65,15 @@ def learned_from(
     offsets = offsets_in(positions)
     with _without_size_checks(frame) if narrow else nullcontext():
         while (
-            result := _run(frame, Task(Learner(schema).state(), shape, skip, strict))
+            result := _run(frame, task := Task(Learner(schema).state(), shape, skip, strict))
         ).kinds_differ:
             log.info("Fields that the sample lacked got different kinds. Reading the rows again.")
             schema = _with_fields(schema, result.new_fields)
     if result.error:
         raise result.error
+    whole = merged(base.learner, Learner.from_state(result.state)) if result.state else base.learner
+    for tail in result.tails:
+        task.learn(whole, *tail, result)
     for name, count in result.misfits.items():
         found = f"{count:,} values of {name!r} did not fit. {schema.cure_for(name) or ''}"
         if mostly_misfit(count, result.read):
@@ -77,7 +81,6 @@ def learned_from(
         log.warning("%s", found)
     if result.repeated:
         log.warning("Skipped %s messages that the model had learned.", f"{result.repeated:,}")
-    whole = merged(base.learner, Learner.from_state(result.state)) if result.state else base.learner
     bookmarks = {topic: Bookmark.of(topic, positions) for topic, _ in result.offsets}
     reached = {at: max(offset, offsets.get(at, 0)) for at, offset in result.offsets.items()}
     progress = base.progress.replace(positions=positions | as_positions(bookmarks, reached))
@@ -115,10 +118,12 @@ def _run(frame: DataFrame, task: Task) -> Partial:
     def learn_partition(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         context = TaskContext.get()
         assert context
-        index = context.partitionId()
-        yield pa.record_batch({"index": [index], "part": [pickle.dumps(task.run(index, batches))]})
+        index, partitions = context.partitionId(), int(context.getLocalProperty(_PARTITIONS) or 1)
+        part = task.run(index, partitions, batches)
+        yield pa.record_batch({"index": [index], "part": [pickle.dumps(part)]})
 
     parts: Any = frame.mapInArrow(learn_partition, "index long, part binary").rdd
+    parts.context.setLocalProperty(_PARTITIONS, str(parts.getNumPartitions()))
     # Unlike treeReduce, this merges neighbours, and so keeps the order of the partitions.
     while (count := parts.getNumPartitions()) > _FAN_IN:
         groups = parts.groupBy(lambda part: part[0] // _FAN_IN, -(-count // _FAN_IN), int)

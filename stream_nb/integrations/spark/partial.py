@@ -15,6 +15,7 @@ from stream_nb.connectors.files.sink import rejected_lines
 from stream_nb.connectors.source import Origin, SourceBatch
 from stream_nb.errors import StreamNBError
 from stream_nb.integrations.spark.tables import POSITION, STAMP, Shape, coalesced
+from stream_nb.integrations.spark.tail import Tail
 from stream_nb.learner.learner import Learner, advised
 from stream_nb.learner.merging import merged
 from stream_nb.model.model import COUNTED
@@ -40,6 +41,7 @@ class Partial:
     misfits: Counter[str | None] = field(default_factory=Counter)  # by field; they are lines too
     new_fields: dict[str, Decision] = field(default_factory=dict)  # those that the sample lacked
     words: dict[str, Decision] = field(default_factory=dict)  # such fields, but provisional
+    tails: list[tuple[pa.Table, int, int]] = field(default_factory=list)  # see `Task.learn`
     kinds_differ: bool = False  # whether two tasks took one of those for different kinds
     error: StreamNBError | None = None  # raised by the driver, or Spark would retry and bury it
 
@@ -76,12 +78,14 @@ class Task:
     learned: Learned
     strict: bool
 
-    def run(self, index: int, batches: Iterable[pa.RecordBatch]) -> Partial:
+    def run(self, index: int, partitions: int, batches: Iterable[pa.RecordBatch]) -> Partial:
         learner, result = Learner.from_state(self.state), Partial()
         known = learner.schema.fields
         try:
-            for rows in coalesced(batches):
-                self._learn(learner, rows, index, result)
+            tail, tables = Tail(partitions), coalesced(batches)
+            for rows in tail.held_back_from(tables) if learner.settings.adaptive else tables:
+                self.learn(learner, rows, index, result.read, result)
+            result.tails = [(tail.rows, index, result.read)] if tail.rows else []
             result.state = learner.state_with_labels(copied=False)
         except StreamNBError as error:
             result.error = error
@@ -94,7 +98,10 @@ class Task:
                 result.words[name] = decision
         return result
 
-    def _learn(self, learner: Learner, rows: pa.Table, index: int, result: Partial) -> None:
+    def learn(
+        self, learner: Learner, rows: pa.Table, index: int, before: int, result: Partial
+    ) -> None:
+        """Learn rows of the partition `index`, which has so many `before` them."""
         if self.shape is not Shape.RECORDS:
             rows = self.shape.without_tombstones(self._unlearned(rows, result))
         table, label, targets = self.shape.table(rows), learner.settings.label, None
@@ -103,7 +110,7 @@ class Task:
         for batch in Encoder(table, learner.schema, True, targets).batches():
             learner.learn(batch)
             if batch.rejected or batch.misfits:
-                origin, ids = Origin("Spark"), self._ids(rows, index, result.read)
+                origin, ids = Origin("Spark"), self._ids(rows, index, before)
                 self._refuse(SourceBatch(origin, table, ids, lambda _: {}), batch, result)
         result.read += table.size
 
@@ -150,6 +157,7 @@ def combined(parts: Iterable[Partial]) -> Partial:
     for part in parts:
         whole.read, whole.repeated = whole.read + part.read, whole.repeated + part.repeated
         whole.misfits += part.misfits
+        whole.tails += part.tails
         whole.offsets = _furthest(whole.offsets, part.offsets)
         whole.kinds_differ |= part.kinds_differ or not _agree(whole.new_fields, part.new_fields)
         whole.words = part.words | whole.words
