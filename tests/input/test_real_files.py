@@ -46,7 +46,7 @@ def test_every_record_is_read(data, name, options, records, right):
         ("titanic.csv", "Survived", {"Age": "numeric", "Name": "text"}),
         ("BGL_2k.log_structured.csv", "Label", {"Timestamp": "ignored", "Content": "text"}),
         ("elecNormNew.arff", "class", {"day": "categorical"}),
-        ("mongodb_profiles.jsonl", "op", {"ts.$date": "ignored", "query.class_id": "numeric"}),
+        ("mongodb_profiles.jsonl", "op", {"ts.$date": "ignored", "query.class_id": "ignored"}),
     ],
 )
 def test_kinds(data, name, label, kinds):

@@ -4,6 +4,7 @@ import math
 
 from stream_nb.errors import RecordError
 from stream_nb.records.encoder import Encoder
+from stream_nb.records.sample import Sample
 from stream_nb.records.schema import Schema
 from stream_nb.records.table import Table
 from stream_nb.settings import Settings
@@ -43,7 +44,7 @@ class _WithoutColumns(Table):
 
 def check_columns_equal_records(table, fields, **settings):
     """The fast way must give the same values, labels, new fields and refusals as the plain one."""
-    schema = Schema(Settings.parse({"label": "y", "fields": fields} | settings), settled=True)
+    schema = Schema(Settings.parse({"label": "y", "fields": fields} | settings), {}, {}, Sample())
     for learning in (True, False):
         assert _typed(table, schema, learning) == _typed(_WithoutColumns(table), schema, learning)
 
