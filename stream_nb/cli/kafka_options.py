@@ -42,6 +42,9 @@ class Kafka(Group):
     accept_gap: Annotated[
         bool, Option("--accept-gap", help="Kafka: go on although unread messages are gone.")
     ] = False
+    take_over: Annotated[
+        bool, Option("--take-over", help="Kafka: replace the model that answers these topics.")
+    ] = False
 
     def options(self) -> KafkaOptions:
         properties = read_properties(self.kafka_config, self.kafka_property or [])
@@ -53,7 +56,10 @@ class Kafka(Group):
         if end == EARLIEST or (end != LATEST and (start == LATEST or start >= end)):
             raise SettingsError("--end must be later than --start.")
         unwrap = tuple(self.unwrap.split(".")) if self.unwrap else ()
-        return KafkaOptions(properties, start, end, unwrap, self.label_from, self.accept_gap)
+        return KafkaOptions(
+            *(properties, start, end, unwrap, self.label_from, self.accept_gap),
+            take_over=self.take_over,
+        )
 
     def for_run(
         self, sources: list[str], targets: Iterable[str | None], learning: bool, learner: str | None
@@ -88,19 +94,15 @@ class Kafka(Group):
         group = f"stream-nb.{command}.{source}.{written[0] if written else model}"
         if not written:
             return replace(self.options(), group=group)
-        # The names that share a source and an output with this run.
-        read = _any_of([model, *(topic for address in inputs for topic in address.topics)])
-        related = re.compile(rf"stream-nb\.{command}\.(.*\+)?{read}(\+.*)?\.{_any_of(written)}")
-        return replace(self.options(), group=group, related_groups=related, output=written[0])
-
-
-def _any_of(names: list[str]) -> str:
-    return f"({'|'.join(map(re.escape, names))})"
+        names = [model, *(topic for address in inputs for topic in address.topics)]
+        read = "|".join(map(re.escape, names))
+        related = re.compile(rf"stream-nb\.{command}\.(.*\+)?({read})[+.].*")
+        return replace(self.options(), group=group, related_groups=related, outputs=tuple(written))
 
 
 def _timestamp(text: str | None, flag: str) -> int:
     """Milliseconds since the epoch."""
-    from stream_nb.records.dates import is_date
+    from stream_nb.records.inference import is_date
     from stream_nb.records.values import to_seconds
     from stream_nb.settings import Span
 

@@ -1,7 +1,6 @@
 """Kafka in Apache's own image, through testcontainers."""
 
 import os
-import uuid
 from contextlib import closing
 from pathlib import Path
 
@@ -23,21 +22,20 @@ class ContainerServer:
         except (docker.errors.DockerException, OSError):
             return False
 
-    def __init__(self, settings, ports, controller_port):
+    def __init__(self, settings, ports, controller_port, cluster_id):
         from testcontainers.core.config import testcontainers_config
         from testcontainers.core.container import DockerContainer
 
         # The reaper would listen on every interface, and `close` does its job.
         testcontainers_config.ryuk_disabled = True
         listeners = ",".join(f"{name}://:{port}" for name, port in ports.items())
-        settings = settings | {
-            "listeners": f"{listeners},CONTROLLER://127.0.0.1:{controller_port}",
-            "controller.quorum.voters": f"1@127.0.0.1:{controller_port}",
-        }
+        settings = settings | {"listeners": f"{listeners},CONTROLLER://127.0.0.1:{controller_port}"}
         self._container = DockerContainer(IMAGE)
-        for port in ports.values():
-            self._container.with_bind_ports(port, ("127.0.0.1", port))
-        self._container.with_env("CLUSTER_ID", uuid.uuid4().hex[:21] + "A")
+        # `with_bind_ports` takes no host address, and would publish on every interface.
+        self._container.ports.update(
+            {f"{port}/tcp": ("127.0.0.1", port) for port in ports.values()}
+        )
+        self._container.with_env("CLUSTER_ID", cluster_id)
         for key, value in settings.items():
             name = key.upper().replace(".", "_").replace("-", "___")
             self._container.with_env(f"KAFKA_{name}", str(value))
@@ -67,5 +65,4 @@ class ContainerServer:
         self._container.get_wrapped_container().unpause()
 
     def close(self):
-        if self._starts:
-            self._container.stop()
+        self._container.stop()  # also removes one that was created and could not start

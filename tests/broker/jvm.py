@@ -5,7 +5,6 @@ import shutil
 import signal
 import subprocess
 import tempfile
-import uuid
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,7 +17,7 @@ class JvmServer:
     def is_possible():
         return bool(shutil.which("java") and shutil.which("mvn"))
 
-    def __init__(self, settings, ports, controller_port):
+    def __init__(self, settings, ports, controller_port, cluster_id):
         # The quick compiler and the simple collector start sooner and leave the cores to the tests.
         self._java = ["java", "-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
         self._java += ["-cp", str(jars() / "*")]
@@ -29,13 +28,11 @@ class JvmServer:
         listeners = ports | {"CONTROLLER": controller_port}
         settings = settings | {
             "listeners": ",".join(f"{name}://127.0.0.1:{port}" for name, port in listeners.items()),
-            "controller.quorum.bootstrap.servers": f"127.0.0.1:{controller_port}",
             "log.dirs": (self._folder / "data").as_posix(),
         }
         self._config.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
-        cluster_id = uuid.uuid4().hex[:21] + "A"  # 16 bytes in base64
         storage = [*self._java, "kafka.tools.StorageTool"]
-        run(*storage, "format", "--standalone", "-t", cluster_id, "-c", self._config)
+        run(*storage, "format", "-t", cluster_id, "-c", self._config)
 
     def start(self):
         with self._log.open("w") as log:
@@ -56,6 +53,10 @@ class JvmServer:
         self._process.terminate()
         self._process.wait(timeout=60)
 
+    def kill(self):
+        self._process.kill()
+        self._process.wait()
+
     def pause(self):
         self._process.send_signal(signal.SIGSTOP)
 
@@ -64,8 +65,7 @@ class JvmServer:
 
     def close(self):
         if self._process:
-            self._process.kill()
-            self._process.wait()
+            self.kill()
         shutil.rmtree(self._folder)
 
 

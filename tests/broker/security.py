@@ -21,7 +21,11 @@ def secured():
         "ssl.truststore.type": "PEM",
         "ssl.truststore.certificates": _one_line(authority.cert_pem.bytes()),
         "listener.name.mutual.ssl.client.auth": "required",
-        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
+        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER",
+        "listener.name.login.oauthbearer.sasl.jaas.config": (  # takes tokens that are not signed
+            f"{_MODULES}.oauthbearer.OAuthBearerLoginModule required "
+            'unsecuredLoginStringClaim_sub="broker";'
+        ),
         "listener.name.login.plain.sasl.jaas.config": (
             f'{_MODULES}.plain.PlainLoginModule required user_{USER}="{PASSWORD}";'
         ),

@@ -5,7 +5,14 @@ import time
 import uuid
 from contextlib import closing, suppress
 
-from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, OffsetSpec, TopicPartition
+from kafka import (
+    KafkaAdminClient,
+    KafkaConsumer,
+    KafkaProducer,
+    OffsetAndMetadata,
+    OffsetSpec,
+    TopicPartition,
+)
 from kafka.errors import KafkaError, RetriableError
 
 
@@ -21,20 +28,21 @@ class ScratchTopic:
     """Each method returns once a reader would see its effect."""
 
     def __init__(self, address, name):
-        self.address = address
+        self.address, self._servers = address, address.split(",")
         self.name = name
         self.url = f"kafka://{address}/{name}"
         self.partitions = 0
 
     def admin(self):
-        return closing(KafkaAdminClient(bootstrap_servers=self.address))
+        return closing(KafkaAdminClient(bootstrap_servers=self._servers))
 
     def producer(self, **settings):
         settings = {"linger_ms": 20, "batch_size": 1 << 18} | settings
-        return closing(KafkaProducer(bootstrap_servers=self.address, **settings))
+        return closing(KafkaProducer(bootstrap_servers=self._servers, **settings))
 
     def create(self, partitions=1, configs=None):
-        layout = {"num_partitions": partitions, "replication_factor": 1, "configs": configs or {}}
+        layout = {"num_partitions": partitions, "configs": configs or {}}
+        layout["replication_factor"] = len(self._servers)
         with self.admin() as admin:
             admin.create_topics({self.name: layout})
         self._await_leaders(partitions)
@@ -79,7 +87,7 @@ class ScratchTopic:
         ends, found = self.ends("read_committed"), []
         settings = {"isolation_level": "read_committed", "auto_offset_reset": "earliest"}
         consumer = KafkaConsumer(
-            bootstrap_servers=self.address,
+            bootstrap_servers=self._servers,
             fetch_max_wait_ms=10,
             max_poll_records=10_000,
             **settings,
@@ -100,10 +108,16 @@ class ScratchTopic:
 
     def commits(self, group):
         """A group's offsets in this topic, with their metadata, by partition."""
-        with self.admin() as admin, suppress(RetriableError):
+        with suppress(RetriableError), self.admin() as admin:
             found = admin.list_group_offsets(group)[group]
             return {key.partition: at for key, at in found.items() if key.topic == self.name}
         return {}
+
+    def reset(self, group, offset):
+        """Do what Kafka's tool does to a group's offset in the first partition."""
+        with self.admin() as admin:
+            offsets = {TopicPartition(self.name, 0): OffsetAndMetadata(offset, "")}
+            admin.alter_group_offsets(group, offsets)
 
     def committed(self, group):
         """The sum of a group's offsets in this topic."""

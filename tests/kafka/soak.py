@@ -1,19 +1,75 @@
-"""`make soak`: a learner from topic to topic, through many `kill -9`s and broker restarts."""
+"""`make soak`: a learner from topic to topic, through many `kill -9`s and broker restarts.
+
+With `--brokers 3`, each restart is a `kill -9` of a leader or a coordinator, under load.
+"""
 
 import argparse
 import itertools
 import os
 import random
 import re
+import signal
 import tempfile
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
-from tests.broker import running_broker
+from kafka.errors import KafkaError
+
+from tests.broker import Cluster, running_broker, running_cluster
+from tests.broker.topic import wait_until
 from tests.kafka.streams import FLAGS, Running, answered, classes_of, events, fill, learned
 
 LIBRARIES = ["kafka-python", "confluent-kafka"]
+
+
+class Failovers:
+    """Kills the broker that has each role in turn. The internal topics have one partition."""
+
+    def __init__(self, cluster, source, output, say):
+        self._cluster, self._admin, self._say = cluster, source.admin, say
+        self._topics = {
+            "the transaction coordinator": "__transaction_state",
+            "a leader of the output": output.name,
+            "a leader of the input": source.name,
+            "the group coordinator": "__consumer_offsets",
+        }
+        # Each role comes twice running, and so meets both libraries.
+        self._roles = itertools.cycle(role for role in self._topics for _ in range(2))
+
+    @contextmanager
+    def one_broker_down(self, load):
+        wait_until(self._all_in_sync, "every replica to catch up")
+        role = next(self._roles)
+        broker = self._cluster.brokers[self._partitions(self._topics[role])[0]["leader_id"]]
+        with ThreadPoolExecutor() as pool:
+            loading = pool.submit(load)
+            time.sleep(random.uniform(0.3, 0.8))
+            broker.kill()
+            killed = time.monotonic()
+            loading.result()
+        yield
+        self._say(f"killed {role}; all was answered {time.monotonic() - killed:.0f} s later")
+        broker.start()
+
+    def _partitions(self, *topics):
+        with self._admin() as admin:
+            return [each for topic in admin.describe_topics(topics) for each in topic["partitions"]]
+
+    def _all_in_sync(self):
+        with suppress(KafkaError):
+            partitions = self._partitions(*self._topics.values())
+            return all(len(each["isr_nodes"]) == len(each["replica_nodes"]) for each in partitions)
+
+
+@contextmanager
+def restarted(broker, load):
+    load()
+    broker.restart()
+    yield
 
 
 def soak(broker, folder, records, kills, restarts, seed, libraries=LIBRARIES, say=print):
@@ -29,6 +85,10 @@ def soak(broker, folder, records, kills, restarts, seed, libraries=LIBRARIES, sa
     restarting = {(first_restart + step * n) % kills for n in range(restarts)}
     assert len(restarting) == restarts, "More restarts need more kills."
 
+    outage = partial(restarted, broker)
+    if isinstance(broker, Cluster):
+        outage = Failovers(broker, source, output, say).one_broker_down
+
     def start(number, *more):
         library = {"STREAM_NB_KAFKA_CLIENT": libraries[number % len(libraries)]}
         return Running(folder / f"{number}.log", *command, *more, env=os.environ | library)
@@ -41,14 +101,16 @@ def soak(broker, folder, records, kills, restarts, seed, libraries=LIBRARIES, sa
             if not early:
                 learner.wait_until(lambda: output_has(first + 1, number), "the learner to catch up")
             began = time.monotonic()
-            fill(source, first + 1, middle)
             source.produce([b"not json"], keys=[b"%d" % number])
+            load = partial(fill, source, first + 1, middle)
             if number in restarting:
-                broker.restart()
-                # A broker that stops mid-commit may show that commit only with the next one.
-                fill(source, middle, middle := middle + 1)
-                learner.wait_until(lambda: output_has(middle, number + 1), "the learner to go on")
+                with outage(load):
+                    # A broker that stops mid-commit may show that commit only with the next one.
+                    fill(source, middle, middle := middle + 1)
+                    learner.wait_until(lambda: output_has(middle, number + 1), "it to go on")
                 began = time.monotonic() - 0.5
+            else:
+                load()
             killer = threading.Timer(rng.uniform(0, 1.5 * (time.monotonic() - began)), learner.kill)
             killer.start()
             fill(source, middle, last)
@@ -61,8 +123,8 @@ def soak(broker, folder, records, kills, restarts, seed, libraries=LIBRARIES, sa
 
     for number, (first, last) in enumerate(itertools.pairwise(bounds)):
         live_through(number, first, last)
-        restarted = ", after a restart of the broker" if number in restarting else ""
-        say(f"kill {number + 1}{restarted}: {source.committed(group):,} of {last:,} answered")
+        after = ", after a restart of a broker" if number in restarting else ""
+        say(f"kill {number + 1}{after}: {source.committed(group):,} of {last:,} answered")
     with start(kills, "--until-end") as learner:
         assert learner.wait() == 0, learner.log
     assert learned(folder / "model") == classes_of(events(0, records)), "The counts differ."
@@ -75,7 +137,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     for name, default in {"records": 1_000_000, "kills": 50, "restarts": 3, "seed": 1}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
+    parser.add_argument("--brokers", type=int, choices=(1, 3), default=1)
     only = os.environ.get("STREAM_NB_KAFKA_CLIENT")
     sizes = vars(parser.parse_args())
-    with running_broker() as running, tempfile.TemporaryDirectory() as scratch:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the brokers are removed
+    brokers = sizes.pop("brokers")
+    kafka = running_cluster(brokers) if brokers > 1 else running_broker()
+    with kafka as running, tempfile.TemporaryDirectory() as scratch:
         soak(running, Path(scratch), **sizes, libraries=[only] if only else LIBRARIES)

@@ -73,7 +73,7 @@ class Running(cli.Process):
 
     def wait_until(self, condition, what):
         def check():
-            assert self.poll() is None, self.log
+            assert self.poll() is None, (self.poll(), self.log)
             return condition()
 
         wait_until(check, what, timeout=300)

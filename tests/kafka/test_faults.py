@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import shutil
 import signal
 import threading
@@ -17,6 +18,7 @@ from kafka.errors import UnknownBrokerIdError
 from stream_nb import NaiveBayes
 from stream_nb.connectors.kafka import retry
 from stream_nb.snapshots.directory import Writer
+from tests.broker import running_broker
 from tests.broker.topic import wait_until
 from tests.cli import run
 from tests.kafka.soak import LIBRARIES, soak
@@ -30,7 +32,9 @@ def test_a_transaction_that_hangs_is_left_behind_and_sent_again(
 ):
     transact, calls, over = producer_class.transact, itertools.count(), threading.Event()
     monkeypatch.setattr(
-        producer_class, "transact", lambda *given: transact(*given) if next(calls) else over.wait()
+        producer_class,
+        "transact",
+        lambda *given: over.wait() if next(calls) == 1 else transact(*given),
     )
     source, output = new_topic(), new_topic()
     fill(source, 0, 20)
@@ -39,6 +43,53 @@ def test_a_transaction_that_hangs_is_left_behind_and_sent_again(
     over.set()
     assert "did not end" in log
     assert answered(output) == list(range(20))
+
+
+@pytest.fixture
+def on_both_libraries(tmp_path):
+    """Starts a learner on each library at once, for tests that mostly wait."""
+    with ExitStack() as stack:
+
+        def start(command_of):
+            return [
+                stack.enter_context(
+                    Running(
+                        tmp_path / f"{library}.log",
+                        *("learn", *FLAGS, "--model", tmp_path / library, *command_of(library)),
+                        env=os.environ | {"STREAM_NB_KAFKA_CLIENT": library},
+                    )
+                )
+                for library in LIBRARIES
+            ]
+
+        yield start
+
+
+def test_a_producer_quota_is_named_and_only_slows_the_answers(broker, on_both_libraries):
+    source, outputs = broker.create_topic(), {name: broker.create_topic() for name in LIBRARIES}
+    fill(source, 0, 6000)
+
+    def command(library):
+        output = outputs[library]
+        broker.limit_producer(output.name, 51200)
+        options = ["-X", f"client.id={output.name}"]
+        return source.url, "--output", output.url, "--until-end", *options
+
+    for learner, output in zip(on_both_libraries(command), outputs.values(), strict=True):
+        assert learner.wait(200) == 0, learner.log
+        assert "producer_byte_rate" in learner.log
+        assert "not answering" not in learner.log
+        assert answered(output) == list(range(6000))
+
+
+@pytest.mark.usefixtures("shared_broker")  # skips where there can be none
+def test_a_transaction_log_with_too_many_replicas_is_named(on_both_libraries):
+    with running_broker(settings={"transaction.state.log.replication.factor": 3}) as alone:
+        source = alone.create_topic()
+        for learner in on_both_libraries(
+            lambda _: [source.url, "--output", alone.create_topic().url]
+        ):
+            learner.wait_for_log("transaction.state.log.replication.factor")
 
 
 def test_a_short_soak_on_both_libraries(broker, tmp_path):
@@ -61,6 +112,7 @@ def test_a_paused_learner_that_wakes_after_its_replacement_does_nothing(new_topi
         old.send_signal(signal.SIGCONT)
         assert old.wait(120) == 1
         assert "Another learner has taken over" in old.log
+        assert "not answering" not in old.log
     assert len(versions(tmp_path / "old")) == 2
     assert answered(output) == list(range(20))
     run(*command, "--model", tmp_path / "new", "--until-end")

@@ -160,3 +160,17 @@ def test_a_predictor_that_gains_a_topic_goes_on_where_it_was(new_topic, model):
     assert answered(output) == list(range(8))
     predict(first.url, elsewhere)
     assert answered(elsewhere) == [0, 1, 2, 3, 4, 7]
+
+
+def test_a_group_that_was_reset_beyond_an_open_transaction_goes_on_from_there(new_topic, model):
+    source = new_topic()
+    command = ["predict", source.url, "--model", model, "--until-end", "--group", source.name]
+    with source.producer(transactional_id=source.name) as upstream:
+        upstream.init_transactions()
+        upstream.begin_transaction()
+        upstream.send(source.name, b"{}").get()
+        source.reset(source.name, source.ends()[0])
+        assert run(*command).lines == []
+        upstream.commit_transaction()
+    source.transact(list(events(0, 2)), commit=True)
+    assert len(run(*command).lines) == 2

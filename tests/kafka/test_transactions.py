@@ -8,15 +8,27 @@ from unittest import mock
 import pytest
 from kafka import OffsetAndMetadata, TopicPartition
 
+from stream_nb.connectors.kafka import batching
 from stream_nb.connectors.kafka.address import Address
+from stream_nb.connectors.kafka.batching import Transaction
 from stream_nb.connectors.kafka.client import UnavailableError
 from stream_nb.connectors.kafka.options import KafkaOptions
-from stream_nb.connectors.kafka.transactions import Transaction, TransactionalWriter
+from stream_nb.connectors.kafka.transactions import TransactionalWriter
 from stream_nb.connectors.source import SourceConfig
 from stream_nb.errors import StreamNBError
 from stream_nb.snapshots.directory import Writer
 from tests.cli import run
-from tests.kafka.streams import FLAGS, answered, classes_of, events, fail, fill, learned, reference
+from tests.kafka.streams import (
+    FLAGS,
+    Running,
+    answered,
+    classes_of,
+    events,
+    fail,
+    fill,
+    learned,
+    reference,
+)
 from tests.labels.streams import write
 
 pytestmark = pytest.mark.usefixtures("library")
@@ -149,7 +161,7 @@ def test_an_output_added_after_a_crash_gets_all_since_the_snapshot(
     both = [word for pair in targets.items() for word in pair]
     with crash_before_snapshot():
         learn(source, kept, targets[kept])
-    taking_over = failing(TransactionalWriter, "commit", at_call=1, error=Crash, after=True)
+    taking_over = failing(TransactionalWriter, "open", at_call=1, error=Crash, after=True)
     with taking_over, pytest.raises(Crash):
         learn(source, *both)
     learn(source, *both)
@@ -165,7 +177,10 @@ def test_the_metadata_of_release_0_1_is_understood(new_topic, learn):
         metadata = f'{{"by":"learn","run":"5f1c","serial":3,"to":"{topic_id}","files":{{}}}}\0'
         offsets = {TopicPartition(source.name, 0): OffsetAndMetadata(4, metadata)}
         admin.alter_group_offsets(f"stream-nb.learn.{source.name}.{output.name}", offsets)
-    learn(source.url, "--output", output.url, "--rejected", dead.url)
+    outputs = ["--output", output.url, "--rejected", dead.url]
+    assert "--take-over" in learn(source.url, *outputs, status=2).stderr  # it has read nothing
+    learn(source.url, "--end", "1970-01-01T00:00:00.003Z")
+    learn(source.url, *outputs)
     assert (answered(output), dead.messages()) == ([3, 4, 5], [])
 
 
@@ -207,12 +222,12 @@ def test_a_new_model_repeats_no_answer_unless_asked_or_the_output_is_new(new_top
         return run("learn", source.url, *FLAGS, *options, *more).stderr
 
     learn("a")
-    assert "had sent 5 of these" in learn("b")
+    assert "had sent 5 of these" in learn("b", "--take-over")
     assert len(answered(output)) == 5
     learn("b", "--again")
     assert len(answered(output)) == 10
     output.delete()
-    assert "Created the topic" in learn("c")
+    assert "Created the topic" in learn("c", "--take-over")
     assert answered(output) == list(range(5))
 
 
@@ -308,27 +323,93 @@ def test_a_range_of_time_is_replayed_and_checked_without_any_group(new_topic):
         assert len(admin.list_groups()) == len(before)
 
 
-def test_a_learner_stops_if_the_one_it_replaces_commits_before_it_does(new_topic):
+@pytest.mark.parametrize("same_model", [False, True])
+def test_of_two_learners_that_start_together_one_goes_on(new_topic, same_model):
     source, output = new_topic(), new_topic()
 
-    def learner():
+    def learner(model):
         inputs, options = [Address.parse(source.url)], KafkaOptions(group=source.name)
-        return closing(
-            TransactionalWriter(Address.parse(output.url), inputs, SourceConfig(), options)
-        )
+        config = SourceConfig(model_id=model)
+        return closing(TransactionalWriter(Address.parse(output.url), inputs, config, options))
 
-    with learner() as old, learner() as new:
-        old.open()
-        old.commit(Transaction([], {(source.name, 0): 10}, {}))
-        commit = new.commit
+    def commit(writer, offset):
+        writer.commit(Transaction([], {(source.name, 0): offset}, {}))
 
-        def late(*arguments):
-            old.commit(Transaction([], {(source.name, 0): 20}, {}))
-            commit(*arguments)
+    with learner("a") as slow, learner("a" if same_model else "b") as quick:
+        take_over = slow._take_over
 
-        with mock.patch.object(new, "commit", late), pytest.raises(StreamNBError, match="taken"):
-            new.open()
+        def overtaken():
+            partitions, slow._take_over = take_over(), take_over
+            quick.open()
+            commit(quick, 10)
+            return partitions
+
+        slow._take_over = overtaken
+        winner, loser = (slow, quick) if same_model else (quick, slow)
+        with pytest.raises(StreamNBError, match="taken over" if same_model else "Another model"):
+            loser.open() if loser is slow else (slow.open(), commit(quick, 15))
+        commit(winner, 20)
     assert source.committed(source.name) == 20
+
+
+def test_another_model_is_refused_and_the_first_does_not_notice(new_topic, learn, tmp_path):
+    source, more, output = new_topic(), new_topic(), new_topic()
+    fill(source, 0, 5)
+    group, command = f"stream-nb.learn.{source.name}.{output.name}", ["learn", source.url, *FLAGS]
+    answering = ["--output", output.url]
+    with Running(tmp_path / "log", *command, *answering, "--model", tmp_path / "first") as first:
+        first.wait_until(lambda: source.committed(group) == 5, "answers")
+        for options in (answering, [more.url, *answering], ["--group", group]):
+            refused = run(*command, *options, "--model", tmp_path / "model", status=2)
+            assert "--take-over" in refused.stderr
+        fill(source, 5, 8)
+        first.wait_until(lambda: source.committed(group) == 8, "more answers")
+        first.finish()
+        assert "Retrying" not in first.log
+    fill(source, 8, 10)
+    learn(source.url, *answering, "--take-over")
+    learn(source.url, *answering)
+    assert (
+        "Another model" in run(*command, *answering, "--model", tmp_path / "first", status=2).stderr
+    )
+    assert answered(output) == list(range(10))
+
+
+def test_dropping_the_output_after_a_crash_repeats_no_dead_letter(new_topic, learn):
+    source, output, dead = new_topic(), new_topic(), new_topic()
+    source.produce([*events(0, 5), b"no"])
+    with crash_before_snapshot():
+        learn(source.url, "--output", output.url, "--rejected", dead.url)
+    learn(source.url, "--rejected", dead.url)
+    assert len(dead.messages()) == 1
+
+
+@pytest.mark.parametrize("kind", ["topic", "file"])
+def test_a_crash_between_the_parts_of_a_split_transaction_repeats_nothing(
+    new_topic, learn, tmp_path, monkeypatch, producer_class, kind
+):
+    monkeypatch.setattr(batching, "_FIRST_LIMIT", 500)
+    output, dead = new_topic(), new_topic()
+    records = [{"amount": "much"} if n % 10 == 4 else e for n, e in enumerate(events(0, 60))]
+    if kind == "topic":
+        (topic := new_topic(partitions=2)).produce(records)
+        source = topic.url
+    else:
+        write(source := tmp_path / "events.jsonl", records)
+    outputs = ["--output", output.url, "--rejected", dead.url]
+    crash = failing(producer_class, "transact", at_call=3, error=Crash, after=True)
+    with crash, pytest.raises(Crash):
+        learn(source, *outputs)
+    assert 0 < len(output.messages()) < 20
+    learn(source, *outputs)
+    ids = [each["id"] for each in output.records()]
+    assert (len(ids), len(set(ids)), len(dead.messages())) == (54, 54, 6)
+
+
+def test_a_compacted_output_needs_keys_and_says_so(new_topic, learn, tmp_path):
+    output, file = new_topic(configs={"cleanup.policy": "compact"}), tmp_path / "events.jsonl"
+    write(file, events(0, 5))
+    assert "cleanup.policy=delete" in learn(file, "--output", output.url, status=1).stderr
 
 
 @pytest.mark.parametrize("answering", [False, True], ids=["for lag", "in transactions"])
@@ -340,7 +421,9 @@ def test_a_predictor_never_resumes_from_a_learners_offsets(new_topic, learn, tmp
     fill(source, 0, 5)
     learn(source.url, "--group", ours, *output)
     assert "offsets of `learn`" in fail(*predict, ours, status=2)
-    if answering:
-        run(*predict, theirs)
-        refused = learn(source.url, "--group", theirs, *output, status=2)
-        assert "offsets of `predict`" in refused.stderr
+    run(*predict, theirs)
+    refused = ["learn", source.url, "--model", tmp_path / "model", "--group", theirs, *output]
+    assert "offsets of `predict`" in run(*refused, "--until-end", "--take-over", status=2).stderr
+    source.reset(theirs, 2)
+    assert "belongs to predictors" in run(*refused, "--until-end", status=2).stderr
+    assert source.committed(theirs) == 2

@@ -1,6 +1,6 @@
 """The protocol of a Kafka client, with its data and errors. Resuming and recovery lie above it."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from stream_nb.errors import StreamNBError
@@ -17,6 +17,18 @@ Headers = Sequence[tuple[str, bytes | None]]
 
 class UnavailableError(Exception):
     """The cluster did not answer, or a transaction failed. Trying again later may work."""
+
+
+class ExplainedError(UnavailableError):
+    """The cluster answers, but cannot serve yet. The message gives the cause and the cure."""
+
+
+class FencedError(UnavailableError):
+    """A newer producer has the transactional id, or the broker has aborted a late transaction."""
+
+
+class InvalidRecordError(Exception):
+    """A topic does not take a message, as a compacted one takes none without a key."""
 
 
 class OutOfRangeError(Exception):
@@ -88,6 +100,11 @@ class OutgoingMessages(NamedTuple):
     values: Sequence[bytes]
     headers: Sequence[Headers] | None = None
 
+    @property
+    def size(self) -> int:
+        """The bytes of the keys and values, and one more for each message."""
+        return len(self.keys) + sum(map(len, self.values)) + sum(map(len, filter(None, self.keys)))
+
 
 class GroupCommit(NamedTuple):
     """The offsets that a transaction commits to a group."""
@@ -117,13 +134,17 @@ class Client(Protocol):
 
     batch_size: int  # messages that it sends in a fraction of a second, which a stop waits for
 
+    @property
+    def throttles(self) -> int:
+        """How often the brokers have delayed its producers because of a quota."""
+
     def describe(self, topic: str) -> TopicDescription | None:
         """The topic as it is now, or None if there is no such topic."""
 
     def topic_names(self) -> list[str]: ...
 
-    def group_names(self) -> list[str]:
-        """Those that this client may describe."""
+    def groups(self) -> dict[str, bool]:
+        """Those that this client may describe, and whether each has ever had members."""
 
     def delete_group(self, group: str) -> None: ...
 
@@ -131,9 +152,12 @@ class Client(Protocol):
         """With the cluster's defaults, unless it exists."""
 
     def offsets_at(
-        self, partitions: Collection[TopicPartition], when: int
+        self, partitions: Collection[TopicPartition], when: int, *, uncommitted: bool = False
     ) -> dict[TopicPartition, int]:
-        """The first offsets from a timestamp on (negative if none), or EARLIEST or LATEST."""
+        """The first offsets from a timestamp on (negative if none), or EARLIEST or LATEST.
+
+        LATEST lies before any open transaction, unless `uncommitted`.
+        """
 
     def assign(self, offsets: Mapping[TopicPartition, int]) -> None:
         """Read these partitions from these offsets."""
@@ -151,6 +175,11 @@ class Client(Protocol):
     ) -> dict[TopicPartition, Committed]:
         """Waits for any transaction that may change them."""
 
+    def committed_now(
+        self, group: str, partitions: Collection[TopicPartition]
+    ) -> dict[TopicPartition, Committed]:
+        """Waits for no transaction."""
+
     def commit(self, group: str, offsets: Mapping[TopicPartition, Committed]) -> None:
         """Outside any transaction, to a group that has no members."""
 
@@ -162,6 +191,12 @@ class Client(Protocol):
     def close(self) -> None: ...
 
 
+def partitions_of(client: Client, topics: Iterable[str]) -> list[TopicPartition]:
+    """Those of the topics that exist."""
+    found = {topic: client.describe(topic) for topic in topics}
+    return [(topic, n) for topic, each in found.items() if each for n in sorted(each.partitions)]
+
+
 def refusal(brokers: str, cause: str) -> StreamNBError:
     return StreamNBError(
         f"Kafka at {brokers} refused a request: {cause}. Check the broker's log, and this "
@@ -169,10 +204,13 @@ def refusal(brokers: str, cause: str) -> StreamNBError:
     )
 
 
-def login_failure(brokers: str, cause: str) -> StreamNBError:
+def login_failure(brokers: str, cause: str, properties: Mapping[str, str]) -> StreamNBError:
+    to_check = {
+        "OAUTHBEARER": "the sasl.oauthbearer properties",
+        "AWS_MSK_IAM": "the AWS credentials, their policy, AWS_DEFAULT_REGION",
+    }.get(properties.get("sasl.mechanism", ""), "sasl.username, sasl.password")
     return StreamNBError(
-        f"Kafka at {brokers} refused the login: {cause}. Check sasl.username, sasl.password and "
-        "sasl.mechanism."
+        f"Kafka at {brokers} refused the login: {cause}. Check {to_check} and sasl.mechanism."
     )
 
 

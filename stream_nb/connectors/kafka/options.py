@@ -19,7 +19,14 @@ _SECRET = re.compile(
     re.IGNORECASE,
 )
 _LINE = re.compile(r"\s*([\w.-]+)\s*[=:]\s*(.*)")
-_JAAS_OPTION = re.compile(r"""\b(username|password)\s*=\s*(["'])((?:\\.|(?!\2)[^\\])*)\2""")
+_JAAS_OPTION = re.compile(r"""\b(\w+)\s*=\s*(["'])((?:\\.|(?!\2)[^\\])*)\2""")
+_FROM_JAAS = {
+    "username": "sasl.username",
+    "password": "sasl.password",
+    "clientId": "sasl.oauthbearer.client.id",
+    "clientSecret": "sasl.oauthbearer.client.secret",
+    "scope": "sasl.oauthbearer.scope",
+}
 _SYNONYMS = {
     "sasl.mechanisms": "sasl.mechanism",
     "compression.codec": "compression.type",
@@ -28,7 +35,12 @@ _SYNONYMS = {
     "schema.registry.basic.auth.user.info": "basic.auth.user.info",
 }
 # Ignored, because a file that other clients use as well may hold them.
-_UNUSED = {"bootstrap.servers", "basic.auth.credentials.source"}
+_UNUSED = {
+    "bootstrap.servers",
+    "basic.auth.credentials.source",
+    "sasl.client.callback.handler.class",
+    "sasl.login.callback.handler.class",
+}
 _PEM_ONLY = ("ssl.truststore.type", "ssl.keystore.type")
 _FILES = ("ssl.ca.location", "ssl.certificate.location", "ssl.key.location")
 _PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
@@ -59,9 +71,10 @@ class KafkaOptions:
     accept_gap: bool = False
     group: str | None = None  # the consumer group that is told the offsets
     is_member: bool = False  # whether this process shares the partitions with others of the group
-    # With a default group: the names that it has with other topics, and the first topic written.
+    take_over: bool = False  # whether a learner may replace another model in its group
+    # With a default group: the names of the groups that share a source, and the topics written.
     related_groups: re.Pattern[str] | None = None
-    output: str | None = None
+    outputs: tuple[str, ...] = ()
 
     @property
     def for_labels(self) -> "KafkaOptions":
@@ -74,7 +87,13 @@ def read_properties(file: str | None, pairs: Iterable[str]) -> dict[str, str]:
     properties: dict[str, str] = {}
     for layer in (_in_file(file) if file else {}, _in_environment(), _in_pairs(pairs)):
         for name, _, value in _JAAS_OPTION.findall(layer.pop("sasl.jaas.config", "")):
-            properties[f"sasl.{name}"] = _unescaped(value)
+            if name in _FROM_JAAS:
+                properties[_FROM_JAAS[name]] = _unescaped(value)
+            elif name.startswith("aws"):  # to ignore it would log in as someone else
+                raise SettingsError(
+                    f"{name} in sasl.jaas.config is not read. Choose the role or the profile with "
+                    "AWS_PROFILE, and leave that out."
+                )
         properties |= {_SYNONYMS.get(name, name): value for name, value in layer.items()}
     _check_guarantees(properties)
     _check_security(properties)
@@ -172,9 +191,23 @@ def _check_security(properties: dict[str, str]) -> None:
                 f"{unused[0]} has no effect with security.protocol={protocol}. Set that to "
                 f"{' or '.join(each for each in _PROTOCOLS if kind.upper() in each)}."
             )
-    if "SASL" in protocol and properties.setdefault("sasl.mechanism", "PLAIN") in _WITH_PASSWORD:
-        for name in sorted({"sasl.username", "sasl.password"} - properties.keys()):
-            raise SettingsError(f"{protocol} needs {name}. Set the variable {_variable(name)}.")
+    if "SASL" in protocol:
+        _check_login(properties)
+
+
+def _check_login(properties: dict[str, str]) -> None:
+    mechanism, needed = properties.setdefault("sasl.mechanism", "PLAIN"), list[str]()
+    if mechanism in _WITH_PASSWORD:
+        needed = ["sasl.password", "sasl.username"]
+    elif mechanism == "OAUTHBEARER" and "enable.sasl.oauthbearer.unsecure.jwt" not in properties:
+        properties.setdefault("sasl.oauthbearer.method", "oidc")
+        if "sasl.oauthbearer.metadata.authentication.type" not in properties:
+            needed = ["sasl.oauthbearer.token.endpoint.url"]
+    elif mechanism == "AWS_MSK_IAM" and properties["security.protocol"] != "SASL_SSL":
+        raise SettingsError("AWS_MSK_IAM needs security.protocol=SASL_SSL.")
+    for name in needed:
+        if name not in properties:
+            raise SettingsError(f"{mechanism} needs {name}. Set the variable {_variable(name)}.")
 
 
 def _check_files(properties: dict[str, str]) -> None:

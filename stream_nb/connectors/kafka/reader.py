@@ -27,9 +27,9 @@ from stream_nb.connectors.kafka.client import (
 from stream_nb.connectors.kafka.clients import connect
 from stream_nb.connectors.kafka.commit_metadata import (
     CommitMetadata,
-    check_owner,
+    check_command,
     recency,
-    related_commits,
+    related_groups,
 )
 from stream_nb.connectors.kafka.options import EARLIEST, LATEST, KafkaOptions
 from stream_nb.connectors.kafka.partition_queue import PartitionQueue, merge
@@ -199,7 +199,9 @@ class TopicReader:
     def _ranges(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, range]:
         if not partitions:
             return {}
-        first, end = (self._client.offsets_at(partitions, when) for when in (EARLIEST, LATEST))
+        first = self._client.offsets_at(partitions, EARLIEST)
+        # Kafka's tools reset a group to this end, which lies beyond any open transaction.
+        end = self._client.offsets_at(partitions, LATEST, uncommitted=True)
         return {partition: range(first[partition], end[partition]) for partition in partitions}
 
     def _fetched(self) -> dict[TopicPartition, int]:
@@ -290,7 +292,7 @@ class GroupReader(TopicReader):
 
     def _stored(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, int]:
         found = self._client.committed(self._group, partitions) if partitions else {}
-        check_owner(self._group, found.values(), "predict")
+        check_command(self._group, found.values(), "predict")
         for partition in self._related.keys() & partitions:
             own = found.setdefault(partition, self._related[partition])
             if CommitMetadata.of(own).command:  # offsets that someone has reset stand
@@ -301,10 +303,13 @@ class GroupReader(TopicReader):
         self, partitions: Collection[TopicPartition]
     ) -> dict[TopicPartition, Committed]:
         """The latest commits of the groups that wrote to this output under another default name."""
-        topic = self._options.output
+        topic = next(iter(self._options.outputs), None)
         if not (topic and (output := self._client.describe(topic))):
             return {}
-        commits = related_commits(self._client, self._options, partitions)
+        groups = related_groups(self._client, self._options, partitions)
+        commits = [
+            each for group in groups for each in self._client.committed(group, partitions).items()
+        ]
         return {
             partition: committed
             for partition, committed in sorted(commits, key=lambda each: recency(each[1]))

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any, Self, TypeVar
 
-from stream_nb.connectors.kafka.client import UnavailableError
+from stream_nb.connectors.kafka.client import ExplainedError, UnavailableError
 from stream_nb.connectors.source import SourceConfig
 from stream_nb.errors import StreamNBError
 
@@ -48,6 +48,7 @@ class Retry:
         self._service, self._cure, self._probe = service, cure, probe
         self._stop, self._bounded = config.stop, config.until_end
         self._delay = self._retry_at = self._warn_at = self._stalled = 0.0
+        self._explained: ExplainedError | None = None  # the last failure, if it gave its cause
         self._abandoned: Future[Any] | None = None
 
     @classmethod
@@ -113,16 +114,19 @@ class Retry:
         future.result()
 
     def failed(self, error: UnavailableError) -> None:
-        now = time.monotonic()
-        if now >= self._warn_at:
-            log.warning("%s is not answering (%s). Retrying. %s.", self._service, error, self._cure)
+        now, before = time.monotonic(), self._explained
+        self._explained = error if isinstance(error, ExplainedError) else None
+        if now >= self._warn_at or (self._explained and not before):
+            silent = f"{self._service} is not answering ({error}). Retrying. {self._cure}."
+            log.warning("%s", f"{error} Retrying." if self._explained else silent)
             self._warn_at = now + _WARN_EVERY
         self._delay = min(2 * self._delay or _FIRST_DELAY, _LONGEST_DELAY)
         self._retry_at = now + self._delay
 
     def succeeded(self) -> None:
-        if self.failing:
+        if self.failing and not self._explained:
             log.info("%s is answering again.", self._service)
+        self._explained = None
         self._delay = self._warn_at = 0.0
 
     def progressed(self) -> None:
@@ -132,10 +136,11 @@ class Retry:
         """Count time without progress, as with a dead broker or a leaderless partition."""
         self._stalled += seconds
         if self._bounded and self._stalled > GIVE_UP_AFTER:
-            raise StreamNBError(
+            silent = (
                 f"{self._service} has served nothing for {GIVE_UP_AFTER:g} seconds. {self._cure}, "
                 "then run the command again."
             )
+            raise StreamNBError(str(self._explained or silent))
 
     def _worth_waiting_for(self, future: Future[Any]) -> bool:
         if self._probe is None:

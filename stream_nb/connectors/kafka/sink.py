@@ -3,13 +3,14 @@
 import contextlib
 import logging
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from itertools import compress
 
 from stream_nb.connectors.files.bookmarks import files_in
 from stream_nb.connectors.kafka.address import Address, is_kafka
+from stream_nb.connectors.kafka.batching import Answers, Progress
 from stream_nb.connectors.kafka.bookmark import offsets_in
 from stream_nb.connectors.kafka.client import (
     Assignment,
@@ -19,9 +20,14 @@ from stream_nb.connectors.kafka.client import (
     StaleGenerationError,
     TopicPartition,
     UnavailableError,
+    partitions_of,
 )
 from stream_nb.connectors.kafka.clients import connect
-from stream_nb.connectors.kafka.commit_metadata import CommitMetadata
+from stream_nb.connectors.kafka.commit_metadata import (
+    CommitMetadata,
+    check_model,
+    check_no_consumers,
+)
 from stream_nb.connectors.kafka.decoding import MessageTable
 from stream_nb.connectors.kafka.options import KafkaOptions
 from stream_nb.connectors.kafka.retry import Retry, ShutdownError
@@ -84,18 +90,22 @@ class KafkaSink(Sink):
 
     def advance(self, reached: Reached) -> None:
         self._sender.check()
-        labels = reached.label_positions() if self._options.group else {}
-        events = reached.positions() if self._options.group else {}
-        offsets = _offsets(self._inputs, labels | events)
+        offsets, files = self._progress(reached)
         moved = reached.batch is not None and reached is not self._submitted
         if moved or offsets != self._offsets or self._sender.has_buffered:
-            self._submitted, self._offsets = reached, offsets
-            files = files_in(labels if _is_relearned(reached) else labels | events)
+            self._submitted, self._offsets = reached, dict(offsets)
             self._sender.submit(offsets, files, _assignment_of(reached.batch))
 
     def flush(self, reached: Reached) -> None:
         self.advance(reached)
         self._sender.drain()
+
+    def _progress(self, reached: Reached) -> Progress:
+        if not self._options.group:
+            return {}, {}
+        labels, events = reached.label_positions(), reached.positions()
+        files = files_in(labels if _is_relearned(reached) else labels | events)
+        return _offsets(self._inputs, labels | events), files
 
     def _add(
         self,
@@ -118,31 +128,39 @@ class KafkaSink(Sink):
         if not all(new):
             keys, values = list(compress(keys, new)), list(compress(values, new))
             headers = headers and list(compress(headers, new))
+            rows = list(compress(rows, new))
             self._held_back += len(new) - len(keys)
         if keys:
-            self._sender.add(OutgoingMessages(topic, keys, values, headers), _assignment_of(batch))
+            outgoing = OutgoingMessages(topic, keys, values, headers)
+            answers = Answers(
+                outgoing, outgoing.size, batch, rows, lambda n: self._progress(Reached(batch, n))
+            )
+            self._sender.add(answers, _assignment_of(batch))
 
 
 class OffsetSink(Sink):
     """Commits the offsets of a learner that writes no topic. They only serve lag monitors.
 
-    It commits in a thread of its own, and no failure stops the run.
+    It is refused a group that others resume from. Once it has started, it commits in a thread of
+    its own, and no failure stops the run.
     """
 
     def __init__(self, inputs: Sequence[Address], options: KafkaOptions) -> None:
         servers = inputs[0].servers
         topics = tuple(t for each in inputs if each.servers == servers for t in each.topics)
         self._address, self._options = Address(servers, topics), options
+        self._group = options.group or ""
         self._offsets, self._due = dict[TopicPartition, int](), 0.0
         self._pending: Future[None] | None = None
         self._warned = False
 
     @contextlib.contextmanager
     def open(self, config: SourceConfig) -> Iterator[Positions]:
-        self._client, self._stop = connect(self._address, self._options.properties), config.stop
+        self._client, self._config = connect(self._address, self._options.properties), config
         probe = partial(self._client.describe, self._address.topics[0])
         self._retry = Retry.for_brokers(self._address.brokers, config, probe)
         try:
+            self._check_at_start()
             with ThreadPoolExecutor(1) as self._executor:
                 yield {}
         finally:
@@ -166,19 +184,37 @@ class OffsetSink(Sink):
                 self._pending.cancel()
             self._pending = self._executor.submit(self._commit, offsets)
 
+    def _check_at_start(self) -> None:
+        """Where the group cannot be seen now, each commit still checks it."""
+        try:
+            topics = self._address.topics
+            if partitions := self._retry.call(partial(partitions_of, self._client, topics)):
+                self._retry.call(partial(self._check, partitions))
+        except SettingsError:
+            raise
+        except (UnavailableError, StreamNBError):
+            return
+
+    def _check(self, partitions: Collection[TopicPartition]) -> None:
+        found = self._client.committed_now(self._group, partitions)
+        check_no_consumers(self._client, self._group, found.values())
+        if not self._options.take_over:
+            check_model({self._group: found}, self._address.topics, self._config)
+
     def _commit(self, offsets: Mapping[TopicPartition, int]) -> None:
-        group, metadata = self._options.group or "", CommitMetadata("learn").encode()
+        group, metadata = self._group, CommitMetadata("learn").encode()
         committed = {partition: Committed(at, metadata) for partition, at in offsets.items()}
         for _ in range(3):  # a cluster's first group has no coordinator for a moment
             try:
                 with contextlib.suppress(ShutdownError):
+                    self._retry.call(partial(self._check, offsets))
                     self._retry.call(partial(self._client.commit, group, committed))
             except (StaleGenerationError, StreamNBError) as error:
                 if not self._warned:
                     log.warning("Lag monitors will not see the group %s: %s", group, error)
                 self._warned = True
             except UnavailableError:
-                if not self._stop.wait(0.3):
+                if not self._config.stop.wait(0.3):
                     continue
             return
 

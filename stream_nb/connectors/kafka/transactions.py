@@ -7,30 +7,35 @@ transaction failed whether that went through after all, and whether another has 
 import logging
 import time
 import uuid
-from collections.abc import Mapping, Sequence
-from contextlib import closing, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from functools import partial
-from typing import NamedTuple
 
 from stream_nb.connectors.kafka.address import Address
+from stream_nb.connectors.kafka.batching import SizeLimit, Transaction
 from stream_nb.connectors.kafka.client import (
+    REQUEST_SECONDS,
     Assignment,
     Committed,
+    ExplainedError,
+    FencedError,
     GroupCommit,
-    OutgoingMessages,
+    InvalidRecordError,
     Producer,
     StaleGenerationError,
     TooLargeError,
     TopicDescription,
     TopicPartition,
     UnavailableError,
+    refusal,
 )
 from stream_nb.connectors.kafka.clients import connect
 from stream_nb.connectors.kafka.commit_metadata import (
     CommitMetadata,
-    check_owner,
+    check_model,
+    check_no_consumers,
     recency,
-    related_commits,
+    related_groups,
 )
 from stream_nb.connectors.kafka.options import KafkaOptions
 from stream_nb.connectors.kafka.retry import Retry
@@ -40,15 +45,12 @@ from stream_nb.errors import SettingsError, StreamNBError
 log = logging.getLogger(__name__)
 
 _MAX_FILES = 8  # bookmarks in one commit's metadata, for which brokers allow 4,096 bytes
-
-
-class Transaction(NamedTuple):
-    """All messages for the input up to `offsets`, and up to the bookmarks in `files`."""
-
-    messages: Sequence[OutgoingMessages]
-    offsets: Mapping[TopicPartition, int]
-    files: Positions
-    assignment: Assignment | None = None  # under which a group member read that input
+_CLAIM_SECONDS = 2.0  # that a fenced learner gives its replacement to mark the group
+# The topics in which coordinators keep their state, and the broker's settings for their replicas.
+_INTERNAL_TOPICS = {
+    "__consumer_offsets": "offsets.topic.replication.factor",
+    "__transaction_state": "transaction.state.log.replication.factor",
+}
 
 
 class TransactionalWriter:
@@ -71,40 +73,32 @@ class TransactionalWriter:
         self._group = options.group or f"stream-nb.{self._run}"
         self._transactional_id = f"{self._group}.{self._run}" if options.is_member else self._group
         self._client = connect(outputs, options.properties)
-        probe = partial(self._client.describe, (outputs.topics or inputs[0].topics)[0])
-        self._retry = Retry.for_brokers(outputs.brokers, config, probe)
+        self._probe = partial(self._client.describe, (outputs.topics or inputs[0].topics)[0])
+        self._retry = Retry.for_brokers(outputs.brokers, config, self._probe)
         self._producer: Producer | None = None
         self._output_ids: dict[str, str] = {}
-        self._inherited: list[Committed] = []  # what the group held when this run took over
+        self._partitions: list[TopicPartition] = []  # in which the group may have offsets
+        self._known_runs = {"", self._run}  # with those that the group named when this one began
+        self._throttles = 0  # as of the last transaction that went through
+        self._in_doubt: tuple[Transaction, GroupCommit, Transaction | None] | None = None
         self._refused: Assignment | None = None
         self._files_sent_to: set[str] = set()
-        self.batch_size = self._client.batch_size
+        self.batch_size, self.limit = self._client.batch_size, SizeLimit()
         # What earlier runs have sent: by topic the input's offsets, and the files' bookmarks.
         self.sent_before: dict[str, dict[TopicPartition, int]] = {t: {} for t in outputs.topics}
         self.files: Positions = {}
         self.has_files: frozenset[str] = frozenset()  # the topics for which `files` holds
 
     def open(self) -> None:
-        self._retry.until_success(partial(self._retry.call, self._take_over))
-        if resumed := {partition: 0 for sent in self.sent_before.values() for partition in sent}:
-            self.commit(Transaction([], resumed, {}))  # marks the group's offsets as this run's
+        self._retry.until_success(self._open)
 
     def commit(self, transaction: Transaction) -> None:
         """Return once the messages are sent, or are another generation's to send."""
-        messages, offsets, files, assignment = transaction
-        if assignment and assignment is self._refused:
+        rest: Transaction | None = transaction
+        if transaction.assignment and transaction.assignment is self._refused:
             return
-        if not (offsets or self._options.is_member) and (messages or self._is_learner):
-            offsets = {self._anchor: 0}
-        if not offsets:
-            return
-        self._serial += 1
-        self.files = dict([*(self.files | files).items()][-_MAX_FILES:])
-        if files:
-            self._files_sent_to = set(self._outputs.topics)
-        committed = {partition: self._to_commit(partition, at) for partition, at in offsets.items()}
-        commit = GroupCommit(self._group, committed, assignment)
-        self._retry.until_success(partial(self._attempt, messages, commit))
+        while rest:
+            rest = self._retry.until_success(partial(self._commit_part, rest))
 
     def close(self) -> None:
         self._retry.close(self._close_clients)
@@ -114,19 +108,53 @@ class TransactionalWriter:
         """Metadata needs an offset to go with. Where the input has none, the output lends one."""
         return self._outputs.topics[0], 0
 
-    def _take_over(self) -> None:
+    def _open(self) -> None:
+        """Of learners that start together, only one can mark the group with its own producer."""
+        if partitions := self._retry.call(self._take_over):
+            claim = Transaction([], dict.fromkeys(partitions, 0), {})
+            self._transact(claim, self._group_commit(claim))
+
+    def _take_over(self) -> list[TopicPartition]:
+        """Returns the partitions in which a learner must mark the group as its own."""
         outputs = {topic: self._describe_or_create(topic) for topic in self._outputs.topics}
         self._output_ids = {topic: each.topic_id or topic for topic, each in outputs.items()}
-        partitions = self._input_partitions(list(outputs.values())) if self._options.group else []
-        self._new_producer()  # from here on, no earlier run of this group can commit
+        inputs = self._input_partitions(list(outputs.values())) if self._options.group else []
+        self._partitions = partitions = inputs + [(topic, 0) for topic in self._outputs.topics]
         if not self._is_learner:
-            return
-        partitions += [(topic, 0) for topic in self._outputs.topics]
+            self._new_producer()
+            return []
+        self._check_owner()
+        self._new_producer()  # from here on, no earlier run of this group can commit
         own = self._client.committed(self._group, partitions)
-        self._inherited = list(own.values())
-        check_owner(self._group, self._inherited, "learn")
+        related = self._check_owner()  # again, now that nothing can change
+        self._known_runs |= _runs(own)
         if not self._config.again:
-            self._resume([*related_commits(self._client, self._options, partitions), *own.items()])
+            found = [*(self._client.committed(group, partitions) for group in related), own]
+            self._resume([each for offsets in found for each in offsets.items()])
+        resumed = {partition for sent in self.sent_before.values() for partition in sent}
+        return [*resumed | own.keys()] or partitions[:1]
+
+    def _check_owner(self) -> list[str]:
+        """Refuse a group that is not this model's. Returns the names of the related groups."""
+        with self._needing("__consumer_offsets"):
+            own = self._committed_now()
+        check_no_consumers(self._client, self._group, own.values())
+        related = related_groups(
+            self._client, self._options, self._partitions, self._config.model_id
+        )
+        if not self._options.take_over:
+            inputs = [topic for address in self._inputs for topic in address.topics]
+            check_model(related | {self._group: own}, inputs, self._config)
+        return list(related)
+
+    def _committed_now(self) -> dict[TopicPartition, Committed]:
+        deadline = time.monotonic() + REQUEST_SECONDS
+        while True:
+            try:
+                return self._client.committed_now(self._group, self._partitions)
+            except UnavailableError:  # a cluster's first group has no coordinator for a moment
+                if time.monotonic() > deadline or self._config.stop.wait(0.2):
+                    raise
 
     def _resume(self, commits: list[tuple[TopicPartition, Committed]]) -> None:
         ids = self._output_ids
@@ -139,22 +167,30 @@ class TransactionalWriter:
                 self._files_sent_to = topics
         self.has_files = frozenset(self._files_sent_to)
 
-    def _to_commit(self, partition: TopicPartition, offset: int) -> Committed:
-        """An offset never moves back while a learner repeats the work since its snapshot."""
-        sent = {
-            self._output_ids[topic]: max(offset, before.get(partition, 0))
-            for topic, before in self.sent_before.items()
-        }
-        metadata = CommitMetadata(
-            "learn" if self._is_learner else "predict",
-            self._run,
-            self._serial,
-            time.time(),
-            sent,
-            self.files,
-            [self._output_ids[topic] for topic in self._files_sent_to],
+    def _group_commit(self, transaction: Transaction) -> GroupCommit:
+        self._serial += 1
+        files, sent_to = self._files_after(transaction)
+        metadata = partial(
+            CommitMetadata,
+            *("learn" if self._is_learner else "predict", self._run, self._serial, time.time()),
+            model=self._config.model_id or "",
+            files=files,
+            files_sent_to=[self._output_ids[topic] for topic in sent_to],
         )
-        return Committed(max(sent.values(), default=offset), metadata.encode())
+        committed = {}
+        for partition, offset in (transaction.offsets or {self._anchor: 0}).items():
+            # An offset never moves back while a learner repeats the work since its snapshot.
+            sent = {
+                self._output_ids[topic]: max(offset, before.get(partition, 0))
+                for topic, before in self.sent_before.items()
+            }
+            furthest = max(sent.values(), default=offset)
+            committed[partition] = Committed(furthest, metadata(sent=sent).encode())
+        return GroupCommit(self._group, committed, transaction.assignment)
+
+    def _files_after(self, transaction: Transaction) -> tuple[Positions, set[str]]:
+        files = dict([*(self.files | transaction.files).items()][-_MAX_FILES:])
+        return files, set(self._outputs.topics) if transaction.files else self._files_sent_to
 
     def _describe_or_create(self, topic: str) -> TopicDescription:
         if found := self._client.describe(topic):
@@ -181,25 +217,69 @@ class TransactionalWriter:
                 partitions += [(topic, number) for number in (each.partitions if each else ())]
         return partitions
 
-    def _attempt(self, messages: Sequence[OutgoingMessages], commit: GroupCommit) -> None:
+    def _commit_part(self, whole: Transaction) -> Transaction | None:
+        """One attempt to commit as much as the limit allows. Returns what is left."""
+        went_through = False
+        if self._in_doubt:
+            part, commit, rest = self._in_doubt
+            went_through = self._retry.call(partial(self._recover, commit))
+        if not went_through:
+            part, rest = whole.split(self.limit.bytes)
+            needs_anchor = not self._options.is_member and (part.answers or self._is_learner)
+            if not (part.offsets or needs_anchor):
+                return rest
+            commit = self._group_commit(part)
+            self._in_doubt = part, commit, rest
+            try:
+                self._transact(part, commit)
+            except StaleGenerationError as error:
+                self._give_up(commit, error)
+                return None
+            except TooLargeError:
+                return _shortened(whole, part)
+        self._in_doubt = None
+        self.files, self._files_sent_to = self._files_after(part)
+        return rest
+
+    def _transact(self, part: Transaction, commit: GroupCommit) -> None:
+        """The size limit follows the time that it takes. After a failure, `_recover` must come."""
+        assert self._producer is not None
+        timeout, started = self._producer.timeout, time.monotonic()
         try:
-            if self._producer is None and self._retry.call(partial(self._recover, commit)):
-                return
-            assert self._producer is not None
-            transact = partial(self._producer.transact, messages, commit)
-            self._retry.call(transact, self._producer.timeout)  # the next producer fences it
-        except StaleGenerationError as error:
-            if not commit.assignment:
-                raise StreamNBError(
-                    f"The group {self._group} has members, so it belongs to other consumers. "
-                    "Pass another --group."
-                ) from error
-            self._refused = commit.assignment
-            with suppress(UnavailableError):  # abort now, since the next owner waits for that
-                self._retry.call(self._new_producer)
-        except (UnavailableError, TooLargeError):
-            self._retry.call(self._close_producer)
+            # If this is left behind, the next producer fences it.
+            self._retry.call(partial(self._producer.transact, part.messages, commit), timeout)
+        except InvalidRecordError as error:
+            raise self._invalid_record(part, error) from None
+        except StaleGenerationError:
             raise
+        except UnavailableError as error:
+            late = time.monotonic() - started > timeout / 2
+            self._retry.call(self._close_producer)
+            if late:
+                self.limit.timed_out()
+            if late and self._client.throttles:
+                self._retry.call(self._probe)  # or it is an outage after all
+                raise ExplainedError(self._quota_message) from error
+            if isinstance(error, FencedError):
+                raise self._fenced() from error
+            raise
+        before, self._throttles = self._throttles, self._client.throttles
+        share = (time.monotonic() - started) / timeout
+        self.limit.committed(part.size, share, throttled=self._throttles > before)
+        if self._throttles and not before:
+            log.warning("%s", self._quota_message)
+
+    def _give_up(self, commit: GroupCommit, error: StaleGenerationError) -> None:
+        """Leave the messages to the members of the group's next generation."""
+        if not commit.assignment:
+            raise StreamNBError(
+                f"The group {self._group} has members, so it belongs to other consumers. "
+                "Pass another --group."
+            ) from error
+        self._refused = commit.assignment
+        with suppress(UnavailableError):  # abort now, since the next owner waits for that
+            self._retry.call(self._new_producer)
+            self._in_doubt = None
 
     def _recover(self, commit: GroupCommit) -> bool:
         """After a failed transaction. Returns whether it went through after all."""
@@ -207,20 +287,66 @@ class TransactionalWriter:
             if self._client.describe(topic) is None:
                 url = self._outputs.url_of(topic)
                 raise StreamNBError(f"{url} was deleted while it was being written. Run again.")
+        self._check_not_replaced()  # or the new producer would fence the replacement
         self._new_producer()  # settles that transaction
         found = self._client.committed(self._group, commit.offsets)
-        # Even the run that this one replaced may have committed again, before this one first did.
-        runs = {CommitMetadata.of(c).run for c in found.values() if c not in self._inherited}
-        if self._is_learner and runs - {"", self._run}:
+        self._check_not_replaced()
+        return any(each == commit.offsets[partition] for partition, each in found.items())
+
+    def _check_not_replaced(self) -> None:
+        if self._is_learner and _runs(self._committed_now()) - self._known_runs:
             raise StreamNBError(
                 f"Another learner has taken over the group {self._group}, so this one stops. If "
-                "both are meant to run, give each a --group of its own."
+                "both are meant to run, give each an --output and a --group of its own."
             )
-        return any(each == commit.offsets[partition] for partition, each in found.items())
+
+    def _fenced(self) -> ExplainedError:
+        if self._is_learner and self._in_doubt:
+            self._config.stop.wait(_CLAIM_SECONDS)
+            self._retry.call(self._check_not_replaced)
+        return ExplainedError(
+            f"Kafka at {self._outputs.brokers} fenced this producer: either a transaction "
+            "outlasted transaction.timeout.ms, or another process started with the "
+            f"transactional id {self._transactional_id}."
+        )
+
+    @property
+    def _quota_message(self) -> str:
+        return (
+            f"Kafka at {self._outputs.brokers} is throttling this client under a quota, such as "
+            "producer_byte_rate, so transactions are made smaller. To keep up, raise the quota or "
+            "pass -X compression.type=zstd."
+        )
+
+    def _invalid_record(self, part: Transaction, error: InvalidRecordError) -> StreamNBError:
+        if keyless := {each.topic for each in part.messages if None in each.keys}:
+            return StreamNBError(
+                f"The topic {' or '.join(sorted(keyless))} refused a message without a key, as a "
+                "compacted topic does. Each answer has its input's key, and this input has none. "
+                "Write to a topic with cleanup.policy=delete, or give the input keys."
+            )
+        return refusal(self._outputs.brokers, str(error))
+
+    @contextmanager
+    def _needing(self, topic: str) -> Iterator[None]:
+        """Explains a failure for want of the internal topic that a cluster makes on first use."""
+        try:
+            yield
+        except UnavailableError as error:
+            with suppress(StreamNBError):  # we may have no right to see it
+                if self._client.describe(topic) is None:
+                    raise ExplainedError(
+                        f"Kafka at {self._outputs.brokers} answers, but has not been able to "
+                        f"create {topic}, which transactions need. Start as many brokers as its "
+                        f"{_INTERNAL_TOPICS[topic]} (3 by default), or lower that and the minimum "
+                        "of in-sync replicas in the broker's settings."
+                    ) from error
+            raise
 
     def _new_producer(self) -> None:
         self._close_producer()
-        self._producer = self._client.producer(self._transactional_id)
+        with self._needing("__transaction_state"):
+            self._producer = self._client.producer(self._transactional_id)
 
     def _close_producer(self) -> None:
         producer, self._producer = self._producer, None
@@ -233,3 +359,20 @@ class TransactionalWriter:
             with suppress(UnavailableError, StreamNBError):  # the broker expires it anyway
                 self._client.delete_group(self._group)
         self._client.close()
+
+
+def _runs(offsets: Mapping[TopicPartition, Committed]) -> set[str]:
+    return {CommitMetadata.of(each).run for each in offsets.values()}
+
+
+def _shortened(whole: Transaction, refused: Transaction) -> Transaction:
+    """What to send instead of `whole`, whose first part held a message that is too large."""
+    if refused.with_dead_letters_truncated().messages == refused.messages:
+        topics = " or ".join({each.topic for each in refused.messages})
+        raise StreamNBError(
+            f"A message is larger than {topics} takes. Raise the topic's max.message.bytes, or "
+            "write less with --top or without --keep. Below 256 KB, lower batch.size too. Then "
+            "run the command again."
+        )
+    log.warning("A refused message is too large for its topic. Only its start is kept.")
+    return whole.with_dead_letters_truncated()

@@ -17,12 +17,22 @@ _DEFAULTS = {
     "heartbeat.interval.ms": "1000",
     "transaction.timeout.ms": "15000",
 }
+# The logins that only one library has, and how to get that one.
+_ONLY_ON = {
+    "OAUTHBEARER": ("confluent-kafka", "Run pip install 'stream-nb[fast]', and leave"),
+    "AWS_MSK_IAM": ("kafka-python", "Leave"),
+}
 
 
 def connect(address: Address, properties: Mapping[str, str]) -> Client:
-    """On confluent-kafka if it is installed, unless the environment names the library."""
+    """On confluent-kafka if it is installed, unless the environment or the login says otherwise."""
     installed = importlib.util.find_spec("confluent_kafka") is not None
-    name = os.environ.get(CLIENT_VARIABLE) or ("confluent-kafka" if installed else "kafka-python")
+    mechanism = properties.get("sasl.mechanism", "")
+    fast = installed and mechanism != "AWS_MSK_IAM"
+    name = os.environ.get(CLIENT_VARIABLE) or ("confluent-kafka" if fast else "kafka-python")
+    needed, cure = _ONLY_ON.get(mechanism, (name, ""))
+    if name != needed:
+        raise SettingsError(f"{mechanism} works only on {needed}. {cure} {CLIENT_VARIABLE} unset.")
     settings = _DEFAULTS | for_client(properties)
     if name == "kafka-python":
         from stream_nb.connectors.kafka.clients.kafka_python import KafkaPythonClient

@@ -26,8 +26,10 @@ from stream_nb.connectors.kafka.client import (
     REQUEST_SECONDS,
     Assignment,
     Committed,
+    FencedError,
     GroupCommit,
     Headers,
+    InvalidRecordError,
     Message,
     OutgoingMessages,
     OutOfRangeError,
@@ -80,12 +82,16 @@ _TRANSLATIONS: dict[str, type[Exception]] = {
     "OFFSET_OUT_OF_RANGE": OutOfRangeError,
     "ILLEGAL_GENERATION": StaleGenerationError,
     "UNKNOWN_MEMBER_ID": StaleGenerationError,
+    "_FENCED": FencedError,
+    "PRODUCER_FENCED": FencedError,
+    "INVALID_PRODUCER_EPOCH": FencedError,
+    "INVALID_RECORD": InvalidRecordError,
     "MSG_SIZE_TOO_LARGE": TooLargeError,
     "RECORD_LIST_TOO_LARGE": TooLargeError,
 }
 _PERMANENT = re.compile(
     r"AUTHORIZATION_FAILED|UNSUPPORTED|POLICY|_BAD_COMPRESSION|_NOT_IMPLEMENTED|INCONSISTENT_GROUP|"
-    r"INVALID_(TRANSACTION_TIMEOUT|SESSION_TIMEOUT|RECORD|GROUP_ID|REPLICATION)|TOPIC_EXCEPTION"
+    r"INVALID_(TRANSACTION_TIMEOUT|SESSION_TIMEOUT|GROUP_ID|REPLICATION)|TOPIC_EXCEPTION"
 )
 
 
@@ -108,10 +114,15 @@ class ConfluentClient:
         self._topics, self._factory = address.topics, ClientFactory(address, properties)
         self._positions: dict[TopicPartition, int] = {}
         self._paused: set[TopicPartition] = set()
-        self._group_consumers: dict[str, Any] = {}
+        self._group_consumers: dict[tuple[str, str], Any] = {}
+        self._denied: dict[str, KafkaError] = {}  # by group
         self._joined = False
         self._assignment: Assignment | None = None
         self._opened = ExitStack()
+
+    @property
+    def throttles(self) -> int:
+        return self._factory.throttles
 
     def describe(self, topic: str) -> TopicDescription | None:
         asked = library.TopicCollection([topic])
@@ -129,13 +140,13 @@ class ConfluentClient:
         with self._factory.translated_errors():
             return list(self._admin.list_topics(timeout=REQUEST_SECONDS).topics)
 
-    def group_names(self) -> list[str]:
+    def groups(self) -> dict[str, bool]:
         with self._factory.translated_errors():
             future = self._admin.list_consumer_groups(request_timeout=REQUEST_SECONDS)
-            found = self._factory.result(self._admin, future)
+            found = self._result(self._admin, future)
             if found.errors:
                 raise KafkaException(found.errors[0])
-        return [group.group_id for group in found.valid]
+        return {group.group_id: not group.is_simple_consumer_group for group in found.valid}
 
     def delete_group(self, group: str) -> None:
         with self._factory.translated_errors():
@@ -148,11 +159,11 @@ class ConfluentClient:
             )
 
     def offsets_at(
-        self, partitions: Collection[TopicPartition], when: int
+        self, partitions: Collection[TopicPartition], when: int, *, uncommitted: bool = False
     ) -> dict[TopicPartition, int]:
         asked = dict.fromkeys(_native(partitions), OffsetSpec.for_timestamp(when))
         with self._factory.translated_errors():
-            level = library.IsolationLevel.READ_COMMITTED
+            level = library.IsolationLevel["READ_UNCOMMITTED" if uncommitted else "READ_COMMITTED"]
             found = self._request("list_offsets", asked, isolation_level=level)
         return {
             (partition.topic, partition.partition): answer.offset
@@ -198,11 +209,24 @@ class ConfluentClient:
         self, group: str, partitions: Collection[TopicPartition]
     ) -> dict[TopicPartition, Committed]:
         with self._factory.translated_errors():
-            found = _checked(
-                self._group_consumer(group).committed(_native(partitions), REQUEST_SECONDS)
-            )
-        known = (each for each in found if each.offset >= 0)
-        return {(p.topic, p.partition): Committed(p.offset, _metadata(p)) for p in known}
+            consumer = self._group_consumer(group)
+            return _committed(consumer.committed(_native(partitions), REQUEST_SECONDS))
+
+    def committed_now(
+        self, group: str, partitions: Collection[TopicPartition]
+    ) -> dict[TopicPartition, Committed]:
+        """Not by the admin client, whose calls for this crash while a coordinator moves."""
+        with self._factory.translated_errors():
+            consumer = self._group_consumer(group, "read_uncommitted")
+            if group not in self._denied:
+                try:
+                    return _committed(consumer.committed(_native(partitions), REQUEST_SECONDS))
+                except KafkaException:  # a denial is a timeout, and is told once by an event
+                    error = None if (event := consumer.poll(0)) is None else event.error()
+                    if not error or error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:
+                        raise
+                    self._denied[group] = error
+            raise KafkaException(self._denied[group])
 
     def commit(self, group: str, offsets: Mapping[TopicPartition, Committed]) -> None:
         asked = [library.ConsumerGroupTopicPartitions(group, _native_offsets(offsets))]
@@ -241,14 +265,22 @@ class ConfluentClient:
             self._paused = partitions
 
     def _request(self, method: str, asked: Any, unless: int | None = None, **options: Any) -> Any:
-        futures = getattr(self._admin, method)(asked, request_timeout=REQUEST_SECONDS, **options)
+        admin = self._admin
+        futures = getattr(admin, method)(asked, request_timeout=REQUEST_SECONDS, **options)
         try:
-            return {
-                key: self._factory.result(self._admin, future) for key, future in futures.items()
-            }
+            return {key: self._result(admin, future) for key, future in futures.items()}
         except KafkaException as error:
             if error.args[0].code() == unless:
                 return None
+            raise
+
+    def _result(self, admin: Any, future: Future[Any]) -> Any:
+        """An admin client goes on asking a broker that has died, so one that waits is replaced."""
+        try:
+            return self._factory.result(admin, future)
+        except KafkaException as error:
+            if error.args[0].code() in (KafkaError._TIMED_OUT, KafkaError._TRANSPORT):
+                self.__dict__.pop("_admin", None)
             raise
 
     @cached_property
@@ -258,18 +290,19 @@ class ConfluentClient:
     @cached_property
     def _cluster_id(self) -> str | None:
         future = self._admin.describe_cluster(request_timeout=REQUEST_SECONDS)
-        cluster_id: str | None = self._factory.result(self._admin, future).cluster_id
+        cluster_id: str | None = self._result(self._admin, future).cluster_id
         return cluster_id
 
     @cached_property
     def _consumer(self) -> Any:
         return self._opened.enter_context(self._factory.open(library.Consumer, _READER))
 
-    def _group_consumer(self, group: str) -> Any:
-        if group not in self._group_consumers:
-            consumer = self._factory.open(library.Consumer, _MEMBER | {"group.id": group})
-            self._group_consumers[group] = self._opened.enter_context(consumer)
-        return self._group_consumers[group]
+    def _group_consumer(self, group: str, isolation: str = "read_committed") -> Any:
+        if (key := (group, isolation)) not in self._group_consumers:
+            settings = _MEMBER | {"group.id": group, "isolation.level": isolation}
+            consumer = self._factory.open(library.Consumer, settings)
+            self._group_consumers[key] = self._opened.enter_context(consumer)
+        return self._group_consumers[key]
 
 
 class ConfluentProducer:
@@ -283,6 +316,7 @@ class ConfluentProducer:
             _PRODUCER
             | {
                 "transactional.id": transactional_id,
+                "throttle_cb": factory.on_throttle,
                 "on_delivery": lambda error, _: None if failures else failures.append(error),
             },
         )
@@ -304,6 +338,7 @@ class ConfluentProducer:
                 offsets, group = _native_offsets(commit.offsets), self._group_metadata(commit)
                 producer.send_offsets_to_transaction(offsets, group, self.timeout)
                 producer.commit_transaction(self.timeout)
+                producer.poll(0)  # reports any throttling
             except KafkaException:
                 producer.poll(0)
                 if self._failures:  # the first cause
@@ -331,6 +366,7 @@ class ClientFactory:
     def __init__(self, address: Address, properties: Mapping[str, str]) -> None:
         self._address, self.properties = address, properties
         self._auth_failure: Exception | None = None
+        self.throttles = 0
 
     def open(self, kind: Any, defaults: Mapping[str, Any]) -> Any:
         given = {_RENAMED.get(name, name): value for name, value in self.properties.items()}
@@ -372,12 +408,15 @@ class ClientFactory:
                 raise refusal(self._address.brokers, self._redacted(error)) from None
             raise _TRANSLATIONS.get(error.name(), UnavailableError)(self._redacted(error)) from None
 
+    def on_throttle(self, event: Any) -> None:
+        self.throttles += event.throttle_time > 0
+
     def _on_error(self, error: KafkaError) -> None:
         brokers, cause = self._address.brokers, self._redacted(error)
         if _BROKEN.search(cause):
             return
         if error.code() == KafkaError._AUTHENTICATION:
-            self._auth_failure = login_failure(brokers, cause)
+            self._auth_failure = login_failure(brokers, cause, self.properties)
         elif error.code() == KafkaError._SSL or "SSL alert" in cause:
             self._auth_failure = tls_failure(brokers, cause)
 
@@ -413,6 +452,11 @@ def _native(partitions: Collection[TopicPartition]) -> list[NativePartition]:
 
 def _native_offsets(offsets: Mapping[TopicPartition, Committed]) -> list[NativePartition]:
     return [NativePartition(*partition, *committed) for partition, committed in offsets.items()]
+
+
+def _committed(partitions: list[Any]) -> dict[TopicPartition, Committed]:
+    known = (each for each in _checked(partitions) if each.offset >= 0)
+    return {(p.topic, p.partition): Committed(p.offset, _metadata(p)) for p in known}
 
 
 def _metadata(partition: Any) -> str:

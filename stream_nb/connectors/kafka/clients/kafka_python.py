@@ -29,7 +29,9 @@ from stream_nb.connectors.kafka.client import (
     REQUEST_SECONDS,
     Assignment,
     Committed,
+    FencedError,
     GroupCommit,
+    InvalidRecordError,
     Message,
     OutgoingMessages,
     OutOfRangeError,
@@ -71,12 +73,14 @@ _TRANSLATIONS: list[tuple[Any, type[Exception]]] = [
     (errors.OffsetOutOfRangeError, OutOfRangeError),
     ((errors.CommitFailedError, errors.UnknownMemberIdError), StaleGenerationError),
     ((errors.MessageSizeTooLargeError, errors.RecordListTooLargeError), TooLargeError),
+    (errors.InvalidRecordError, InvalidRecordError),
 ]
+# By name, since the library may only quote them in another error.
+_FENCED = re.compile("ProducerFencedError|InvalidProducerEpochError")
 _PERMANENT = (
     errors.AuthorizationError,
     errors.IncompatibleBrokerVersion,
     errors.InvalidTransactionTimeoutError,
-    errors.InvalidRecordError,
     errors.InvalidTopicError,
     errors.InvalidGroupIdError,
     errors.InvalidSessionTimeoutError,
@@ -101,7 +105,13 @@ class KafkaPythonClient:
         self._assigned: set[TopicPartition] = set()
         self._group_consumers: dict[str, Any] = {}
         self._membership: _Membership | None = None
+        self._group_admin: Any = None
         self._opened = ExitStack()
+        self._opened.callback(self._close_group_admin)
+
+    @property
+    def throttles(self) -> int:
+        return self._factory.throttles
 
     def describe(self, topic: str) -> TopicDescription | None:
         with self._factory.translated_errors():
@@ -119,24 +129,25 @@ class KafkaPythonClient:
         with self._factory.translated_errors():
             return list(self._admin.list_topics())
 
-    def group_names(self) -> list[str]:
+    def groups(self) -> dict[str, bool]:
         with self._factory.translated_errors():
-            return [group["group_id"] for group in self._admin.list_groups()]
+            return {g["group_id"]: bool(g["protocol_type"]) for g in self._admin.list_groups()}
 
     def delete_group(self, group: str) -> None:
-        with self._factory.translated_errors():
-            self._admin.delete_groups([group])
+        with self._asking_coordinator() as admin:
+            admin.delete_groups([group])
 
     def create(self, topic: str) -> None:
         with self._factory.translated_errors(), suppress(errors.TopicAlreadyExistsError):
             self._admin.create_topics({topic: {"num_partitions": -1, "replication_factor": -1}})
 
     def offsets_at(
-        self, partitions: Collection[TopicPartition], when: int
+        self, partitions: Collection[TopicPartition], when: int, *, uncommitted: bool = False
     ) -> dict[TopicPartition, int]:
         asked = dict.fromkeys(_native(partitions), when)
         with self._factory.translated_errors():
-            found = self._admin.list_partition_offsets(asked, isolation_level="read_committed")
+            level = "read_uncommitted" if uncommitted else "read_committed"
+            found = self._admin.list_partition_offsets(asked, isolation_level=level)
         return {partition: answer.offset for partition, answer in found.items()}
 
     def assign(self, offsets: Mapping[TopicPartition, int]) -> None:
@@ -173,15 +184,17 @@ class KafkaPythonClient:
             found = {
                 p: consumer.committed(p, True, timeout_ms=_REQUEST_MS) for p in _native(partitions)
             }
-        return {
-            partition: Committed(at.offset, (at.metadata or "").rstrip("\0"))
-            for partition, at in found.items()
-            if at
-        }
+        return _committed(found)
+
+    def committed_now(
+        self, group: str, partitions: Collection[TopicPartition]
+    ) -> dict[TopicPartition, Committed]:
+        with self._asking_coordinator() as admin:
+            return _committed(admin.list_group_offsets({group: _native(partitions)})[group])
 
     def commit(self, group: str, offsets: Mapping[TopicPartition, Committed]) -> None:
-        with self._factory.translated_errors():
-            for error in self._admin.alter_group_offsets(group, _native_offsets(offsets)).values():
+        with self._asking_coordinator() as admin:
+            for error in admin.alter_group_offsets(group, _native_offsets(offsets)).values():
                 _check(error)
 
     def assignment(self, group: str) -> Assignment | None:
@@ -199,6 +212,23 @@ class KafkaPythonClient:
 
     def close(self) -> None:
         self._opened.close()
+
+    @contextmanager
+    def _asking_coordinator(self) -> Iterator[Any]:
+        """An admin client never forgets a group's coordinator, so one that fails is replaced."""
+        with self._factory.translated_errors(), ExitStack() as on_failure:
+            on_failure.callback(self._close_group_admin)
+            if self._group_admin is None:
+                self._group_admin = self._factory.open(
+                    KafkaAdminClient, request_timeout_ms=_REQUEST_MS
+                )
+            yield self._group_admin
+            on_failure.pop_all()
+
+    def _close_group_admin(self) -> None:
+        admin, self._group_admin = self._group_admin, None
+        if admin:
+            admin.close()
 
     @cached_property
     def _admin(self) -> Any:
@@ -338,6 +368,9 @@ class ClientFactory:
     def __init__(self, address: Address, properties: Mapping[str, str]) -> None:
         self._address, self._properties = address, properties
         self._auth_failure: Exception | None = None
+        self.throttles = 0
+        if properties.get("sasl.mechanism") == "AWS_MSK_IAM":
+            _check_aws_login()
         self._settings = dict(_setting(*pair) for pair in properties.items() if pair[0] not in _TLS)
         if "SSL" in properties.get("security.protocol", ""):
             self._settings["ssl_context"] = _tls_context(properties)
@@ -348,7 +381,9 @@ class ClientFactory:
         with ExitStack() as on_failure:
 
             def network(**settings: Any) -> Any:
-                opened = open_network(self._is_auth_failure, _REQUEST_MS, settings)
+                opened = open_network(
+                    self._is_auth_failure, self._on_throttle, _REQUEST_MS, settings
+                )
                 return on_failure.enter_context(closing(opened))
 
             try:
@@ -379,13 +414,19 @@ class ClientFactory:
             for native, translated in _TRANSLATIONS:
                 if isinstance(error, native):
                     raise translated(self._redacted(error)) from error
+            if _FENCED.search(str(error)):
+                raise FencedError(self._redacted(error)) from error
             if isinstance(error, _PERMANENT):
                 raise refusal(brokers, self._redacted(error)) from None
             raise UnavailableError(self._redacted(error)) from error
 
+    def _on_throttle(self) -> None:
+        self.throttles += 1
+
     def _is_auth_failure(self, error: Exception) -> bool:
         if isinstance(error, _LOGIN_ERRORS):
-            self._auth_failure = login_failure(self._address.brokers, self._redacted(error))
+            brokers = self._address.brokers
+            self._auth_failure = login_failure(brokers, self._redacted(error), self._properties)
         elif cause := _TLS_ERROR.search(str(error)):
             self._auth_failure = tls_failure(self._address.brokers, self._redacted(cause[0]))
         return self._auth_failure is not None
@@ -408,6 +449,27 @@ def _setting(name: str, value: str) -> tuple[str, Any]:
     if not isinstance(default, str | None) or "_" in name or key.startswith("ssl_"):
         raise SettingsError(f"kafka-python has no property {name}. Check its spelling.")
     return key, None if (key, value) == ("compression_type", "none") else value
+
+
+def _check_aws_login() -> None:
+    """The library would take anything that is missing here for a broker that does not answer."""
+    try:
+        from botocore.exceptions import BotoCoreError, ClientError
+        from botocore.session import Session
+    except ImportError:
+        raise SettingsError("AWS_MSK_IAM needs botocore: pip install 'stream-nb[s3]'.") from None
+    try:
+        session = Session()
+        if not session.get_config_variable("region"):
+            raise SettingsError("AWS_MSK_IAM needs the cluster's region. Set AWS_DEFAULT_REGION.")
+        if (credentials := session.get_credentials()) is None:
+            raise SettingsError(
+                "AWS_MSK_IAM found no credentials. Give this machine a role, or set AWS_PROFILE, "
+                "or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+            )
+        credentials.get_frozen_credentials()
+    except (BotoCoreError, ClientError) as error:
+        raise SettingsError(f"AWS_MSK_IAM cannot get its credentials: {error}") from None
 
 
 def _tls_context(properties: Mapping[str, str]) -> ssl.SSLContext:
@@ -438,6 +500,14 @@ def _native_offsets(offsets: Mapping[TopicPartition, Committed]) -> dict[Any, An
     return {
         NativePartition(*partition): OffsetAndMetadata(offset, f"{metadata}\0")
         for partition, (offset, metadata) in offsets.items()
+    }
+
+
+def _committed(offsets: Mapping[TopicPartition, Any]) -> dict[TopicPartition, Committed]:
+    return {
+        partition: Committed(at.offset, (at.metadata or "").rstrip("\0"))
+        for partition, at in offsets.items()
+        if at and at.offset >= 0
     }
 
 

@@ -1,10 +1,11 @@
-"""A network layer for kafka-python that reports a refused login or certificate.
+"""A network layer for kafka-python that reports a refused login or certificate, and throttling.
 
-The library only logs those and tries again, so they would look like an outage. This is the one
+The library only logs those and goes on, so they would look like an outage. This is the one
 file that relies on its internals, and the reason for the upper bound on its version.
 """
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 from weakref import WeakSet
 
@@ -14,24 +15,30 @@ from kafka.net.selector import NetworkSelector
 
 
 def open_network(
-    is_auth_failure: Callable[[Exception], bool], timeout_ms: int, settings: Mapping[str, Any]
+    is_auth_failure: Callable[[Exception], bool],
+    on_throttle: Callable[[], None],
+    timeout_ms: int,
+    settings: Mapping[str, Any],
 ) -> Any:
     """For a client's `kafka_client` setting. `is_auth_failure` sees why each connection ends."""
     # The clients do not accept these two, and their defaults block a call for up to 30 seconds.
     timeouts = ("socket_connection_setup_timeout_ms", "socket_connection_setup_timeout_max_ms")
     settings = {**settings, **dict.fromkeys(timeouts, timeout_ms)}
     selector = NetworkSelector(**settings)
-    return KafkaNetClient(selector, _ConnectionManager(is_auth_failure, selector, settings))
+    manager = _ConnectionManager(is_auth_failure, on_throttle, selector, settings)
+    return KafkaNetClient(selector, manager)
 
 
 class _ConnectionManager(KafkaConnectionManager):  # type: ignore[misc]
     def __init__(
         self,
         is_auth_failure: Callable[[Exception], bool],
+        on_throttle: Callable[[], None],
         selector: Any,
         settings: Mapping[str, Any],
     ) -> None:
         self._is_auth_failure, self._watched = is_auth_failure, WeakSet[Any]()
+        self._on_throttle = on_throttle
         super().__init__(selector, **settings)
 
     def get_connection(self, *arguments: Any, **options: Any) -> Any:
@@ -39,7 +46,13 @@ class _ConnectionManager(KafkaConnectionManager):  # type: ignore[misc]
         if connection not in self._watched:
             self._watched.add(connection)
             connection.close_future.add_errback(self._on_connection_lost)
+            connection.pause = partial(self._pause, connection.pause)
         return connection
+
+    def _pause(self, pause: Callable[[str], None], reason: str) -> None:
+        if reason == "throttle":
+            self._on_throttle()
+        pause(reason)
 
     def _on_connection_lost(self, error: Exception) -> None:
         if self._is_auth_failure(error) and not self.bootstrapped:
