@@ -17,5 +17,9 @@ class RecordError(StreamNBError, ValueError):
         self.field = field  # the one whose value did not fit, if that is the cause
 
 
+class MisfitError(RecordError):
+    """A value did not fit its field's inferred kind. Its record was used without it."""
+
+
 class SnapshotError(StreamNBError):
     """A model directory cannot be read or written."""

@@ -9,6 +9,7 @@ from typing import Any
 
 from stream_nb.classifier.cures import python_cures, reword_logs
 from stream_nb.classifier.locks import fork_safe_lock
+from stream_nb.classifier.misfits import Misfits
 from stream_nb.classifier.tables import (
     FieldWarnings,
     learn_table,
@@ -93,10 +94,24 @@ class NaiveBayes:
         with self._lock:
             return self._flushed().records
 
+    @property
+    def misfits(self) -> dict[str, dict[str, Any]]:
+        """By field, the values that this object left out since they did not fit an inferred kind.
+
+        >>> model = NaiveBayes()
+        >>> model.learn_one({"postcode": 94110}, "ok")
+        >>> model.predict_one({"postcode": "SW1A"})
+        'ok'
+        >>> model.misfits["postcode"]
+        {'count': 1, 'latest': [('a query', "field 'postcode': 'SW1A' is not a number")]}
+        """
+        with self._lock:
+            return copy.deepcopy(self._misfits.by_field)
+
     def learn_one(self, x: Record, y: Any, w: float = _ONE) -> None:
         """Learn a record with label `y` and weight `w`. With a missing label it is not learned.
 
-        A value that does not fit its field raises RecordError, and nothing changes.
+        A value that does not fit a declared kind raises RecordError, and nothing changes.
 
         >>> model = NaiveBayes()
         >>> model.learn_one({"amount": 12.5}, "ok", w=3)
@@ -187,7 +202,7 @@ class NaiveBayes:
             learner = self._flushed()
             schema, classes = learner.schema, len(learner.classes)
             try:
-                learn_table(learner, X, targets, weights)
+                learn_table(learner, X, targets, weights, self._misfits)
             finally:  # also after Ctrl-C: the loops trust the buffer's arrays to be wide enough
                 if learner.schema is not schema or len(learner.classes) != classes:
                     self._renew_buffer()
@@ -316,6 +331,7 @@ class NaiveBayes:
         self._stored = dict(stored)  # by directory, the last snapshot that this model builds on
         self._labels = self._learner.classes.labels
         self._lock = fork_safe_lock()
+        self._misfits = Misfits()
         self._warnings = FieldWarnings(self._learner.schema)
         self._renew_buffer()
 
@@ -342,12 +358,14 @@ class NaiveBayes:
             raise advised(error, learner.schema) from None
         labels = [record.label] if record.label is not None and record.weight else []
         if labels and not len(learner.classes):
-            schema.check_first(x)
+            schema.check_times([x])
         c = learner.classes.find(record.label) if labels else NONE
         if (labels and c == NONE) or schema is not learner.schema:
             self._flushed().configure(schema, labels)
             self._renew_buffer()
             c = learner.classes.find(record.label)
+        for misfit in record.misfits:
+            self._misfits.add(f"record {self._flushed().records + 1}", misfit, schema)
         if labels:
             if len(cache := self._class_cache[type(y)]) < _CACHED_LABELS:
                 cache[y] = c
@@ -359,20 +377,22 @@ class NaiveBayes:
             record = self._learner.schema.read(x)
         except RecordError as error:
             raise advised(error, self._learner.schema) from None
+        for misfit in record.misfits:
+            self._misfits.add("a query", misfit, self._learner.schema)
         self._buffer.add(record, NONE, 0, 1.0)
 
     @python_cures
     def _score_many(self, X: Any) -> tuple[Array, Array, list[Any]]:
         """The probabilities and the choices, both by the `classes` that come with them."""
         with self._lock:
-            probabilities, choices = score_table(self._flushed(), X)
+            probabilities, choices = score_table(self._flushed(), X, self._misfits)
             self._warnings.of_absent(self._learner.schema, X)
             return probabilities, choices, self.classes
 
     @python_cures
     def _log_proba_many(self, X: Any) -> Array:
         with self._lock:
-            return log_posteriors(self._flushed(), X)
+            return log_posteriors(self._flushed(), X, self._misfits)
 
 
 def _check_nothing_newer(directory: ModelDirectory, base: int | None) -> None:

@@ -2,11 +2,11 @@
 
 import logging
 from collections.abc import Iterator
-from itertools import compress
 from typing import Any
 
 import numpy as np
 
+from stream_nb.classifier.misfits import Misfits
 from stream_nb.errors import RecordError
 from stream_nb.learner.classes import Classes
 from stream_nb.learner.learner import Learner, advised
@@ -15,7 +15,7 @@ from stream_nb.native.arrays import NONE, Array
 from stream_nb.records import frames
 from stream_nb.records.batch import Distinct, TypedRows, blank_rows
 from stream_nb.records.encoder import Encoder
-from stream_nb.records.inference import SAMPLE
+from stream_nb.records.inference import wrong_kind
 from stream_nb.records.names import lies_in
 from stream_nb.records.schema import Schema
 from stream_nb.records.values import shown
@@ -73,12 +73,15 @@ def sorted_classes(classes: Classes) -> list[int]:
         return sorted(range(len(classes)), key=classes.names.__getitem__)
 
 
-def learn_table(learner: Learner, X: Any, targets: Distinct, weights: Array | None) -> None:
+def learn_table(
+    learner: Learner, X: Any, targets: Distinct, weights: Array | None, misfits: Misfits
+) -> None:
     """Every row is checked before the first is learned."""
     _check_width(learner, X)
-    schema = learner.schema if learner.schema.settled else _settled(learner.schema, X, weights)
-    encoder = Encoder(frames.to_table(X), schema, True, targets, weights)
-    batches = encoder.views if encoder.is_typed else list(_accepted(encoder)).__iter__
+    table = frames.to_table(X)
+    table.declared = frames.declared(X)
+    encoder = Encoder(table, learner.schema, True, targets, weights)
+    batches = encoder.views if encoder.is_typed else list(_accepted(encoder, misfits)).__iter__
     if not learner.has_room(encoder.schema, len(targets.values)):
         labels = (label for batch in batches() for label in learner.new_labels(batch))
         learner.check_growth(encoder.schema, labels)
@@ -86,12 +89,12 @@ def learn_table(learner: Learner, X: Any, targets: Distinct, weights: Array | No
         learner.learn(batch)
 
 
-def score_table(learner: Learner, X: Any) -> tuple[Array, Array]:
+def score_table(learner: Learner, X: Any, misfits: Misfits) -> tuple[Array, Array]:
     """The probabilities by row and class, and each row's choice. The classes are sorted."""
     order = np.array(sorted_classes(learner.classes), np.intp)
     places = np.append(order.argsort(), NONE).astype(np.int32)
     probabilities, choices = np.empty((len(X), len(learner.classes))), np.empty(len(X), np.int32)
-    for batch in _to_score(learner, X):
+    for batch in _to_score(learner, X, misfits):
         for predictions in learner.score_and_learn(batch):
             start = batch.start + predictions.start
             here = slice(start, start + len(predictions.choices))
@@ -101,13 +104,13 @@ def score_table(learner: Learner, X: Any) -> tuple[Array, Array]:
     return probabilities, choices
 
 
-def log_posteriors(learner: Learner, X: Any) -> Array:
+def log_posteriors(learner: Learner, X: Any, misfits: Misfits) -> Array:
     """By row and sorted class. They never leave the logarithms, so none underflows."""
     classes, blank = len(learner.classes), blank_rows(1, learner.schema)
     prior, likelihoods = Scores.empty(1, classes), np.empty((len(X), classes))
     blank.steps["slot"] = 0
     learner.model.prior.run(blank.steps, prior)
-    for batch in _to_score(learner, X):
+    for batch in _to_score(learner, X, misfits):
         scores = Scores.empty(batch.stop - batch.start, classes)
         batch.rows.steps["slot"] = np.arange(len(scores.choices))
         learner.run(batch.rows, scores)
@@ -120,29 +123,12 @@ def log_posteriors(learner: Learner, X: Any) -> Array:
     return normalised[:, sorted_classes(learner.classes)]
 
 
-def _to_score(learner: Learner, X: Any) -> Iterator[TypedRows]:
+def _to_score(learner: Learner, X: Any, misfits: Misfits) -> Iterator[TypedRows]:
     encoder = Encoder(frames.to_table(X), learner.schema, False)
     if len(X) and not encoder.is_typed:
         _check_columns(frames.column_names(X), learner.schema)
         _check_width(learner, X)
-    return encoder.views() if encoder.is_typed else _accepted(encoder)
-
-
-def _settled(schema: Schema, X: Any, weights: Array | None) -> Schema:
-    """With the kinds that the first rows show. Rows of weight 0 add no field of their own."""
-    sample = list(frames.to_table(X[:SAMPLE]).records(SAMPLE))
-    weighted = sample if weights is None else list(compress(sample, weights))
-    if not weighted:
-        return schema
-    declared = frames.declared(X)
-    settled = schema.settle(sample, declared)
-    if len(weighted) == len(sample):
-        return settled
-    # The kinds still come from all the rows: with gaps, a row counter would not be recognised.
-    used = set(settled.names.match(schema.settle(weighted, declared).fields))
-    fields = {name: field for name, field in settled.fields.items() if name in used}
-    reasons = {name: reason for name, reason in settled.reasons.items() if name in fields}
-    return Schema(schema.settings, fields, reasons, settled=True)
+    return encoder.views() if encoder.is_typed else _accepted(encoder, misfits)
 
 
 def _check_columns(names: list[str], schema: Schema) -> None:
@@ -174,9 +160,15 @@ def _check_width(learner: Learner, X: Any) -> None:
         )
 
 
-def _accepted(encoder: Encoder) -> Iterator[TypedRows]:
-    """Its batches, up to the first refusal, which is raised."""
+def _accepted(encoder: Encoder, misfits: Misfits) -> Iterator[TypedRows]:
+    """Its batches, up to the first refusal, which is raised. So is a field that mostly misfits."""
+    found: list[tuple[int, RecordError]] = []
     for batch in encoder.batches():
         for row, error in batch.rejected:
             raise advised(error, batch.schema, f"Row {row}: ")
+        found += batch.misfits
         yield batch
+    if wrong := wrong_kind(found, encoder.done):
+        raise advised(wrong[1], encoder.schema, f"Row {wrong[0]}, like most others: ")
+    for row, error in found:
+        misfits.add(f"row {row}", error, encoder.schema)

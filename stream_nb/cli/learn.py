@@ -66,7 +66,8 @@ def learn(
             else:
                 task = Task.learn(opened, Metrics() if config.layout else None)
                 running.run(pipeline := build_pipeline(config, task), config)
-    kept = f" See {pipeline.rejections.place}." if pipeline.rejections.count else ""
+    rejections = pipeline.rejections
+    kept = f" See {rejections.place}." if rejections.count or rejections.misfits else ""
     log.info("%s%s", running.summary(pipeline), kept)
     if saved := pipeline.committer.latest:
         learned, total = f"{opened.learner.records - before:,}", f"{opened.learner.records:,}"

@@ -73,6 +73,7 @@ def summary(pipeline: Pipeline) -> str:
     counts = {
         "unlabelled": pipeline.unlabelled if pipeline.typing.learning and not late else 0,
         "rejected": pipeline.rejections.count,
+        "left out as misfits": pipeline.rejections.misfits,
         "tombstones skipped": tally.skipped,
     }
     others = "".join(f", {n:,} {name}" for name, n in counts.items() if n or name == "rejected")

@@ -50,7 +50,7 @@ class Candidate:
         """Test and train on a batch that was typed for another candidate."""
         schema, theirs = self.learner.schema, batch.schema
         if theirs is not self._typed_by:
-            schema = Schema(schema.settings, theirs.fields, theirs.reasons, theirs.settled)
+            schema = Schema(schema.settings, theirs.fields, theirs.reasons, theirs.sample)
             self._typed_by = theirs
         return self.learner.score_and_learn(batch._replace(schema=schema))
 

@@ -47,7 +47,7 @@ class LabelFeed:
 
     def __init__(self, learner: Learner, from_pipe: bool, backfill: bool, followed: bool) -> None:
         self.schema = Schema(
-            msgspec.structs.replace(learner.settings, fields={}, weight=None), settled=Sample()
+            msgspec.structs.replace(learner.settings, fields={}, weight=None), sample=Sample()
         )
         self.from_pipe, self._followed = from_pipe, followed
         self._learner, self._wait = learner, learner.settings.wait.seconds

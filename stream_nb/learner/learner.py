@@ -207,7 +207,7 @@ class Learner:
             "fields": [
                 [name, f.kind, schema.reasons.get(name)] for name, f in schema.fields.items()
             ],
-            "settled": bool(schema.settled),
+            "settled": schema.settled,
             "sample": schema.sample.state(),
             "evidence": self.evidence.state(),
             "advised": sorted(self._advised),

@@ -76,7 +76,7 @@ def _check_fit(records: Mapping[int, Record], schema: Schema) -> None:
 
 def _incomplete(schema: Schema) -> Schema:
     sample = dataclasses.replace(schema.sample, is_complete=False)
-    return schema.with_sample(sample, bool(schema.settled))
+    return schema.with_sample(sample, schema.settled)
 
 
 def _without_provisional(learner: Learner) -> Learner:
@@ -139,8 +139,7 @@ def _joint_schema(ours: Schema, theirs: Schema, names: Mapping[str, str]) -> Sch
     roles = theirs.settings.roles | ours.settings.roles
     settings = ours.settings.changed({**roles, "fields": msgspec.to_builtins(declared)})
     sample = ours.sample.without([*names.values(), *roles.values()])
-    settled = bool(ours.settled or theirs.settled)
-    return Schema(settings, fields, reasons).with_sample(sample, settled)
+    return Schema(settings, fields, reasons).with_sample(sample, ours.settled or theirs.settled)
 
 
 def _check_roles(ours: Schema, theirs: Schema) -> None:

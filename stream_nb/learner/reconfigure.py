@@ -51,7 +51,7 @@ def change_settings(
         sample = Sample(records=sample.records)
     elif forgotten or (sample.records and settings.fields.keys() != old.settings.fields.keys()):
         sample = dataclasses.replace(sample, is_complete=False)
-    schema = Schema(settings, kept, reasons).with_sample(sample, bool(settled))
+    schema = Schema(settings, kept, reasons).with_sample(sample, settled)
     learner.check_growth(schema)  # these two refuse before anything has changed
     learner.classes.decisions(settings)
     if forgotten:  # apart, since a field may come again with the kind that it had

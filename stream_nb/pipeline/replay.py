@@ -169,9 +169,10 @@ def _task(candidates: Sequence[Candidate], delay: Delay | None, shuffle: int | N
 
 
 def _record_counts(pipeline: Pipeline) -> dict[str, Any]:
-    """Of the records that were not scored, once the replay has run."""
+    """Of the records and values that were not scored, once the replay has run."""
     joiner, metrics = pipeline.joiner, pipeline.scorer.metrics
     counts = {"rejected": pipeline.rejections.count, "unlabelled": pipeline.unlabelled}
+    counts["misfits"] = pipeline.rejections.misfits
     if joiner and metrics:  # an event that got its label later is not unlabelled
         counts["unlabelled"] = joiner.events - metrics.records
     return counts | ({"late": joiner.counts} if joiner and not joiner.delay else {})

@@ -12,7 +12,6 @@ from stream_nb.learner.learner import Learner
 from stream_nb.records.batch import TypedRows, blank_rows
 from stream_nb.records.encoder import Encoder
 from stream_nb.records.inference import SAMPLE
-from stream_nb.records.sample import WHOLE_RECORDS
 from stream_nb.records.schema import Schema
 
 log = logging.getLogger(__name__)
@@ -47,20 +46,6 @@ class TypingStage:
         encoder = Encoder(batch.table, schema, self.learning)
         while encoder.done < batch.table.size:
             yield encoder.take(batch.table.size, stop_at_refusal=self.strict)
-
-
-def infer_kinds(source: SourceStream, schema: Schema) -> tuple[Schema, SourceStream]:
-    """From the first records, labelled or not. Returns the schema, and the rest of the source."""
-    left = WHOLE_RECORDS
-    for item in source:
-        if isinstance(item, SourceBatch) and item.table.size:
-            if not schema.settled:
-                schema.check_times(item.table.records(SAMPLE))
-            schema = schema.sampled(item.table.records(left), item.table.declared)
-            left -= item.table.size
-        if left <= 0 or (schema.settled and (item is Pause.IDLE or not schema.sample.is_open)):
-            break
-    return schema, source
 
 
 def announce_fields(before: Schema, after: Schema) -> None:

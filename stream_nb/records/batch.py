@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_nb.errors import RecordError
+from stream_nb.errors import MisfitError, RecordError
 from stream_nb.model.model import BINNED, COUNTED, NUMBERS
 from stream_nb.model.rows import STEP, Rows
 from stream_nb.native.arrays import NONE, Array
@@ -38,10 +38,6 @@ class Distinct(NamedTuple):
                 results.append(None)
                 refused[i] = True
         return results, refused
-
-
-class MisfitError(RecordError):
-    """A value that did not fit its field's inferred kind, in a record that was used without it."""
 
 
 class TypedRows(NamedTuple):

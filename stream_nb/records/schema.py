@@ -38,7 +38,7 @@ class Schema:
     """The settings, and the name and kind of each field. It types one record at a time.
 
     It never changes: a new field, or another value of a provisional one, makes a new schema. So a
-    refused record leaves no trace. `settled` is the sample, once the model has seen a record.
+    refused record leaves no trace.
     """
 
     def __init__(
@@ -46,13 +46,13 @@ class Schema:
         settings: Settings,
         fields: Mapping[str, Field] | None = None,
         reasons: Mapping[str, str] | None = None,
-        settled: Sample | bool | None = None,
+        sample: Sample | None = None,
     ) -> None:
         self.settings = settings
         self.fields = {**(fields or {}), **settings.fields}
         self.reasons = {k: v for k, v in (reasons or {}).items() if k not in settings.fields}
-        self.settled = settled
-        self.sample = settled if isinstance(settled, Sample) else Sample(is_complete=True)
+        self.settled = sample is not None  # whether the first records have been checked
+        self.sample = sample or Sample(is_complete=True)
         self.groups = names_by_group(self.fields)
         self.labels = LabelRules(settings)
         self._bags = [name for name in self.reasons if self.fields[name].kind == "text"]
@@ -68,13 +68,6 @@ class Schema:
         self._slots = self._plan()
         self._inferred = {name for name, why in self.reasons.items() if why != DECLARED_IN_INPUT}
 
-    def settle(self, records: Iterable[Record], declared: Mapping[str, Field] = {}) -> "Schema":
-        """With the kinds that a table itself declares. Its first records' times are checked."""
-        self.check_times(records)
-        new = {name: field for name, field in declared.items() if not self.knows(name)}
-        reasons = self.reasons | dict.fromkeys(new, DECLARED_IN_INPUT)
-        return Schema(self.settings, self.fields | new, reasons, self.sample)
-
     def check_times(self, records: Iterable[Record]) -> None:
         """Refuse a time field whose first values are dates written as numbers."""
         if self.settings.timed:
@@ -84,13 +77,9 @@ class Schema:
                     times.append(self.names.flatten(as_mapping(record)).get(name))
             check_times(name, times)
 
-    def check_first(self, record: Record) -> None:
-        """`check_times` for a model that gets one record at a time."""
-        self.check_times([record])
-
     def with_sample(self, sample: Sample, settled: bool = True) -> "Schema":
         schema = copy.copy(self)
-        schema.sample, schema.settled = sample, sample if settled else None
+        schema.sample, schema.settled = sample, settled
         return schema
 
     def sampler(self, declared: Mapping[str, Field] = {}) -> Sampler:
@@ -118,14 +107,6 @@ class Schema:
             fields = {name: fields[name] for name in (*fixed, *sampler.order) if name in fields}
         reasons = {name: why for name, why in (self.reasons | reasons).items() if name in fields}
         return Schema(self.settings, fields, reasons, sample)
-
-    def sampled(self, records: Iterable[Record], declared: Mapping[str, Field] = {}) -> "Schema":
-        """With the kinds that these records show too. Those that are refused are passed over."""
-        sampler = self.sampler(declared)
-        for record in records:
-            with contextlib.suppress(RecordError):
-                sampler.add(as_mapping(record))
-        return self.after(sampler)
 
     @functools.cached_property
     def features(self) -> set[str]:

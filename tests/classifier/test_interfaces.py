@@ -201,7 +201,7 @@ def by_command(case, folder, form):
     FILES[form](source, case.records)
     run("learn", source, "--model", model, "--rejected", kept)
     lines = map(json.loads, kept.read_bytes().splitlines() if kept.exists() else [])
-    lines = (line for line in lines if not line["cause"].endswith("without this value"))
+    lines = (line for line in lines if "misfit" not in line)
     refused = {line["position"] - 1: field_in(line["cause"]) for line in lines}
     return result(NaiveBayes.load(model), refused)
 

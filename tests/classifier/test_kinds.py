@@ -221,6 +221,14 @@ def test_what_is_ignored_is_not_kept():
     assert list(model._learner.evidence.records.values()) == [{"user.age": 7}]
 
 
+def test_a_promoted_snapshot_holds_no_values(tmp_path):
+    source, model = written(tmp_path / "in.jsonl", stream(20)), tmp_path / "m"
+    run("learn", source, "--label", "y", "--model", model)
+    run("promote", "--model", model, "--to", tmp_path / "live")
+    assert NaiveBayes.load(model)._learner.evidence.records
+    assert not NaiveBayes.load(tmp_path / "live")._learner.evidence.records
+
+
 def test_a_misfit_costs_only_its_value():
     model = NaiveBayes({"size": "numeric"})
     model.learn_many([{"zip": i / 7, "size": i % 2 + i / 999} for i in range(1000)], [0, 1] * 500)
@@ -231,6 +239,12 @@ def test_a_misfit_costs_only_its_value():
     assert model.predict_proba_one({"zip": "SW1A", "size": 1}) == model.predict_proba_one(
         {"size": 1}
     )
+    model.learn_many([{"zip": 1}, {"zip": "x"}], [0, 1])
+    positions = [position for position, _ in model.misfits["zip"]["latest"]]
+    assert positions == ["record 1001", "a query", "row 1"]
+    with pytest.raises(RecordError, match="like most others"):
+        model.learn_many([{"zip": "x"}] * 30, [0] * 30)
+    assert model.records == 1003
     with pytest.raises(RecordError, match="field 'size'"):
         model.learn_one({"size": "large"}, 1)
 
@@ -239,7 +253,8 @@ def test_the_commands_keep_a_misfit_and_stop_at_many(tmp_path):
     good = [{"zip": i / 7, "y": "ab"[i % 2]} for i in range(1000)]
     odd, model = {"zip": "SW1A 1AA", "y": "a"}, tmp_path / "m"
     source = written(tmp_path / "in.jsonl", [*good, odd, *good[:5]])
-    run("learn", source, "--label", "y", "--model", model)
+    said = run("learn", source, "--label", "y", "--model", model).stderr
+    assert "0 rejected, 1 left out as misfits. See" in said
     assert NaiveBayes.load(model).records == 1006
     kept = json.loads((model / "rejected.jsonl").read_text())
     assert (kept["position"], json.loads(kept["record"])) == (1001, odd)

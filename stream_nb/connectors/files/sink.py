@@ -15,7 +15,7 @@ import msgspec
 from stream_nb.connectors.output import Mark, Output
 from stream_nb.connectors.sink import Refusals, Sink, Targets
 from stream_nb.connectors.source import Origin, Positions, SourceBatch, SourceConfig
-from stream_nb.errors import RecordError, SettingsError
+from stream_nb.errors import MisfitError, RecordError, SettingsError
 from stream_nb.native.arrays import Array
 from stream_nb.snapshots.directory import ModelDirectory
 from stream_nb.snapshots.durable import replacing
@@ -110,6 +110,8 @@ def _rejected(batch: SourceBatch, row: int, error: RecordError) -> dict[str, Any
         "cause": str(error),
         "record": (text := original.decode(errors="replace")),
     }
+    if isinstance(error, MisfitError):
+        entry["misfit"] = True
     if text.encode() != original:
         entry["record_base64"] = base64.b64encode(original).decode()
     return entry
