@@ -38,13 +38,16 @@ def merge(
     drop_waiting: Annotated[
         bool, Option("--drop-waiting", help="Give up the events that wait for late labels.")
     ] = False,
+    again: Annotated[
+        bool, Option("--again", help="Count twice the records that two parts have learned.")
+    ] = False,
 ) -> None:
     """Combine models into one, as if it had seen all their records."""
     from stream_nb.pipeline.maintenance import merge_directories
     from stream_nb.snapshots.directory import ModelDirectory
 
     directories = [ModelDirectory(part) for part in parts]
-    version, records = merge_directories(directories, ModelDirectory(model), drop_waiting)
+    version, records = merge_directories(directories, ModelDirectory(model), drop_waiting, again)
     log.info("Snapshot %d in %s holds %s records.", version.number, model, f"{records:,}")
 
 

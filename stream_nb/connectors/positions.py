@@ -18,7 +18,3 @@ def share_a_file(ours: Positions, theirs: Positions) -> bool:
 def share_a_stream(ours: Positions, theirs: Positions) -> bool:
     """Whether both have read from one topic, journal or query, though maybe not the same part."""
     return bool((ours.keys() - files.files_in(ours).keys()) & theirs.keys())
-
-
-def overlap(ours: Positions, theirs: Positions) -> bool:
-    return share_a_file(ours, theirs) or share_a_stream(ours, theirs)

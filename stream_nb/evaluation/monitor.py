@@ -51,7 +51,7 @@ class Monitor:
         if self._fitted != (learner, learner.schema, len(learner.classes)):
             self._add_up()
             self._fit(learner)
-        table, stride = learner.model.counts._table, _STRIDE if batch_size > _BACKLOG else 1
+        table, stride = learner.model.counts.table, _STRIDE if batch_size > _BACKLOG else 1
         _count_fields(table, self._terms, len(rows.steps), stride, *rows[1:], self._by_field)
 
     def add_predictions(self, probabilities: Array, choices: Array) -> None:

@@ -30,7 +30,7 @@ class Counts:
 
     def __init__(self) -> None:
         fields, absent, empty = np.zeros(0, FIELD), np.zeros((0, 0), ABSENT), np.zeros((0, 0))
-        self._table = CountTable(Vocabulary.empty(), fields, empty, empty, absent)
+        self.table = CountTable(Vocabulary.empty(), fields, empty, empty, absent)
         self._terms = np.empty(0, TERM)
         self._roles = np.zeros(0, np.uint8)
         self.expansion = Expansion([])
@@ -39,16 +39,16 @@ class Counts:
 
     @property
     def _classes(self) -> int:
-        return int(self._table.totals.shape[1])
+        return int(self.table.totals.shape[1])
 
     def configure(self, fields: list[Field], classes: int, settings: Settings) -> None:
-        self._table = self._table._replace(
-            fields=resized(self._table.fields, len(fields)),
-            totals=resized(self._table.totals, len(fields), classes),
+        self.table = self.table._replace(
+            fields=resized(self.table.fields, len(fields)),
+            totals=resized(self.table.totals, len(fields), classes),
             absent=np.zeros((len(fields), classes), ABSENT),
         )
-        self._table.fields["kind"] = [_KINDS[field.kind] for field in fields]
-        self._table.fields["alpha"] = [settings.alpha_of(field) for field in fields]
+        self.table.fields["kind"] = [_KINDS[field.kind] for field in fields]
+        self.table.fields["alpha"] = [settings.alpha_of(field) for field in fields]
         if any(field.kind in TEXT_KINDS for field in fields):
             self._roles = character_roles()
         self.expansion = Expansion(fields)
@@ -58,34 +58,34 @@ class Counts:
             self._run(part, likelihoods, evidence)
 
     def distinct(self, field: int) -> int:
-        return int(self._table.fields["distinct"][field])
+        return int(self.table.fields["distinct"][field])
 
     def total(self, field: int, c: int) -> float:
-        return float(self._table.totals[field, c])
+        return float(self.table.totals[field, c])
 
     def count(self, field: int, key: bytes, c: int) -> float:
-        return count_table.count_of(self._table, field, np.frombuffer(key, np.uint8), c)
+        return count_table.count_of(self.table, field, np.frombuffer(key, np.uint8), c)
 
     def counts(self, field: int) -> tuple[Array, Array]:
         """The stored weights by term and class, and by class."""
-        counts = self._table.counts[self._entries_of(field)]
-        return resized(counts, len(counts), self._classes), self._table.totals[field].copy()
+        counts = self.table.counts[self._entries_of(field)]
+        return resized(counts, len(counts), self._classes), self.table.totals[field].copy()
 
     def terms(self, field: int, positions: Array | slice) -> list[bytes]:
         """The stored bytes of the terms at these positions in `counts`."""
-        return list(map(self._table.vocabulary.stored, self._entries_of(field)[positions]))
+        return list(map(self.table.vocabulary.stored, self._entries_of(field)[positions]))
 
     def merge(
         self, other: "Counts", fields: Array, classes: Array, scales: tuple[float, float]
     ) -> None:
-        entries, heap = other._table.vocabulary.used
+        entries, heap = other.table.vocabulary.used
         self._grow_table(len(entries), len(heap), self._classes)
-        table = self._table
+        table = self.table
         table.counts[: table.vocabulary.size] *= scales[0]
         table.totals[:] *= scales[0]
-        table.totals[np.ix_(fields, classes)] += other._table.totals * scales[1]
-        width = other._table.counts.shape[1]
-        count_table.merge(table, other._table, fields, classes[:width], scales[1])
+        table.totals[np.ix_(fields, classes)] += other.table.totals * scales[1]
+        width = other.table.counts.shape[1]
+        count_table.merge(table, other.table, fields, classes[:width], scales[1])
         table.absent["fresh"] = False
         self.evicted += other.evicted
         if (
@@ -95,28 +95,28 @@ class Counts:
             self._evict(self._classes)
 
     def remove(self, field: int) -> None:
-        table = self._table
+        table = self.table
         table.vocabulary.entries["marked"][self._entries_of(field)] = True
         count_table.drop_marked(table)
         owners = table.vocabulary.entries["owner"]
         owners[owners > field] -= 1
-        self._table = table._replace(
+        self.table = table._replace(
             vocabulary=Vocabulary.of(*table.vocabulary.used, *table.vocabulary.capacity),
             fields=np.delete(table.fields, field),
             totals=np.delete(table.totals, field, axis=0),
         )
 
     def state(self) -> dict[str, Any]:
-        entries, heap = self._table.vocabulary.used
+        entries, heap = self.table.vocabulary.used
         return {
             "terms": heap,
             "starts": entries["start"],
             "key_lengths": entries["length"][:-1],
             "fields": entries["owner"][:-1],
             "counts": sparse_table.used_cells(
-                self._table.vocabulary, self._table.counts, self._classes
+                self.table.vocabulary, self.table.counts, self._classes
             ),
-            "totals": self._table.totals,
+            "totals": self.table.totals,
             "evicted": self.evicted,
         }
 
@@ -125,20 +125,20 @@ class Counts:
         entries = np.zeros(size + 1, ENTRY)
         entries["start"] = state["starts"]
         entries["length"][:-1], entries["owner"][:-1] = state["key_lengths"], owners
-        self._table = self._table._replace(
+        self.table = self.table._replace(
             vocabulary=Vocabulary.of(entries, heap, size, len(heap)),
             counts=state["counts"],
             totals=state["totals"],
         )
-        self._table.fields["distinct"] = self._table.fields["by_part"] = 0
-        count_table.tally_all(self._table)
+        self.table.fields["distinct"] = self.table.fields["by_part"] = 0
+        count_table.tally_all(self.table)
         self.evicted = state["evicted"]
 
     def _run(self, rows: Rows, likelihoods: Array, evidence: Array) -> None:
         steps, _, _, cells, data = rows
         sparse_table.run_to_end(
             lambda row: count_loop.run(
-                self._table, self._terms, self._roles, self.budgets, row,
+                self.table, self._terms, self._roles, self.budgets, row,
                 steps, cells, data, likelihoods, evidence,
             ),
             self._grow_scratch,
@@ -147,20 +147,20 @@ class Counts:
         )  # fmt: skip
 
     def _entries_of(self, field: int) -> Array:
-        return np.flatnonzero(self._table.vocabulary.used[0]["owner"][:-1] == field)
+        return np.flatnonzero(self.table.vocabulary.used[0]["owner"][:-1] == field)
 
     def _grow_scratch(self, terms: int) -> None:
         self._terms = np.empty(terms, TERM)
 
     def _grow_table(self, terms: int, size: int, classes: int) -> None:
-        table, budget = self._table, int(self.budgets[classes])
+        table, budget = self.table, int(self.budgets[classes])
         vocabulary, counts = sparse_table.grown(
             table.vocabulary, table.counts, terms, size, classes, budget
         )
-        self._table = table._replace(vocabulary=vocabulary, counts=counts)
+        self.table = table._replace(vocabulary=vocabulary, counts=counts)
 
     def _evict(self, classes: int) -> None:
-        table, budget = self._table, int(self.budgets[classes])
+        table, budget = self.table, int(self.budgets[classes])
         per_row = sparse_table.row_bytes(table.counts, classes)
         evicted = sparse_table.mark_rarest(table.vocabulary, table.counts, per_row, budget)
         count_table.drop_marked(table)

@@ -2,13 +2,13 @@
 
 import contextlib
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import combinations
 from typing import Any
 
-from stream_nb.connectors.positions import overlap
+from stream_nb.connectors.positions import share_a_file, share_a_stream
 from stream_nb.errors import SettingsError, StreamNBError
-from stream_nb.pipeline.checkpoint import Checkpoint
+from stream_nb.pipeline.checkpoint import Checkpoint, Progress
 from stream_nb.pipeline.learning import newest_to_change
 from stream_nb.snapshots.directory import ModelDirectory, Snapshot
 from stream_nb.snapshots.history import older_snapshot
@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 def merge_directories(
-    directories: Sequence[ModelDirectory], target: ModelDirectory, drop_waiting: bool
+    directories: Sequence[ModelDirectory], target: ModelDirectory, drop_waiting: bool, again: bool
 ) -> tuple[Version, int]:
     """Publish the merged model in `target`. Returns its version and its number of records."""
     addresses = {directory.store.address for directory in directories}
@@ -42,20 +42,31 @@ def merge_directories(
         if drop_waiting:
             parts = [Checkpoint(model, progress.replace(joiner=None)) for model, progress in parts]
         whole = Checkpoint.merged(*parts)
-        for (one, ours), (other, theirs) in combinations(zip(directories, parts, strict=True), 2):
-            if overlap(ours.progress.positions, theirs.progress.positions):
-                log.warning(
-                    "%s and %s have read the same file or topic. Its records count twice.",
-                    *(one, other),
-                )
+        progress = {each: part.progress for each, part in zip(directories, parts, strict=True)}
+        if not again:
+            _check_are_disjoint(progress)
         writer = writer or stack.enter_context(target.writer())
         # A part that takes in the others is still the model that its topics know.
-        ids = {
-            d.store.address: p.progress.model_id for d, p in zip(directories, parts, strict=True)
-        }
+        ids = {each.store.address: own.model_id for each, own in progress.items()}
         model_id = ids.get(target.store.address)
         whole = Checkpoint(whole.learner, whole.progress.replace(model_id=model_id))
         return writer.publish(whole.state() | made_by("merge", *snapshots)), whole.learner.records
+
+
+def _check_are_disjoint(parts: Mapping[ModelDirectory, Progress]) -> None:
+    for (one, ours), (other, theirs) in combinations(parts.items(), 2):
+        are_copies = ours.model_id and ours.model_id == theirs.model_id
+        if are_copies or share_a_file(ours.positions, theirs.positions):
+            cause = "come from one model" if are_copies else "have read the same file"
+            raise SettingsError(
+                f"{one} and {other} {cause}, so records would count twice. Merge models that have "
+                "learned different records, or pass --again to count them twice."
+            )
+        if share_a_stream(ours.positions, theirs.positions):
+            log.warning(
+                "%s and %s have read the same topic. Records that both learned count twice.",
+                *(one, other),
+            )
 
 
 def roll_back(directory: ModelDirectory, number: int) -> Version:

@@ -94,6 +94,6 @@ def test_the_command(tmp_path):
     a, b, both = (tmp_path / name for name in ("a", "b", "both"))
     for part in (a, b):
         run("learn", tmp_path / "a.csv", "--label", "y", "--adaptive", "--model", part)
-    run("merge", a, b, "--model", both)
+    run("merge", a, b, "--model", both, "--again")
     twice = {cell: 2 * count for cell, count in features(NaiveBayes.load(a), "count").items()}
     assert features(NaiveBayes.load(both), "count") == twice

@@ -46,7 +46,7 @@ def test_at_the_budget_the_rarest_values_go(caplog):
     assert summary["fields"]["t"]["telling"]["spam"][0]["weight"] == 2500
     assert model.predict_one({"t": "spam a0"}) == "spam"
     assert "memory budget of 0.1 MB" in caplog.text
-    table = model._learner.model.counts._table
+    table = model._learner.model.counts.table
     assert sum(array.nbytes for array in (table.counts, *table.vocabulary)) < 120_000
 
 

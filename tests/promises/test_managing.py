@@ -90,12 +90,20 @@ def test_a_merge_equals_one_model_and_knows_what_its_parts_read(scene, other, tm
     assert scene.records == 90
 
 
-@pytest.mark.parametrize("copied", [True, False])
-def test_a_merge_says_when_records_count_twice(scene, other, copied):
+@pytest.mark.parametrize("made_by", ["copying", "learning", "promoting"])
+def test_a_merge_counts_records_twice_only_when_asked(scene, other, made_by):
     source = scene.file(lines(30))
     scene.learn(source)
-    shutil.copytree(scene.model, other.model) if copied else other.learn(source)
-    assert "count twice" in scene.run("merge", scene.model, other.model).stderr
+    if made_by == "copying":
+        shutil.copytree(scene.model, other.model)
+    elif made_by == "learning":
+        other.learn(source)
+    else:
+        scene.run("promote", "--to", other.model)
+    assert "count twice" in scene.run("merge", scene.model, other.model, status=2).stderr
+    assert scene.records == 30
+    scene.run("merge", scene.model, other.model, "--again")
+    assert scene.records == 60
 
 
 def test_a_merge_that_is_refused_changes_nothing(scene, other, tmp_path):
@@ -142,6 +150,6 @@ def test_a_model_keeps_its_id_from_before_its_first_snapshot(tmp_path):
     other.learn(other.file(lines(20, first=20)))
     scene.run("rollback", "--to", 1)
     scene.run("merge", scene.model, other.model)
-    run("merge", scene.model, other.model, "--model", tmp_path / "both")
+    run("merge", scene.model, other.model, "--model", tmp_path / "both", "--again")
     assert model_id(scene.model) == first
     assert len({first, model_id(other.model), model_id(tmp_path / "both")}) == 3

@@ -56,7 +56,7 @@ def test_every_command_works_on_a_bucket(scene, local, url):
     assert len(kept) <= 7
     scene.run("rollback", "--to", 10)
     assert scene.records == 20
-    run("merge", url, local.model, "--model", f"{url}/merged")
+    run("merge", url, local.model, "--model", f"{url}/merged", "--again")
     assert NaiveBayes.load(f"{url}/merged").records == 50
 
 
