@@ -64,10 +64,10 @@ def test_a_password_in_a_url_is_refused_and_not_repeated(scene):
 
 
 def test_text_from_the_input_cannot_drive_the_terminal(scene):
-    code = "\x1b[2J[bold]"
+    code = "\x1bc[bold]"  # resets a terminal, and is no colour code, which would be dropped
     rows = [{code: code + label, "y": code + label} for label in "aab"]
     source = scene.file("\n".join(map(json.dumps, rows)))
     learned = scene.run("learn", source, "--label", "y")
     shown = scene.run("inspect").stdout
     assert "\x1b" not in learned.stderr + shown
-    assert "\\x1b[2J[bold]a" in shown
+    assert "\\x1bc[bold]a" in shown
