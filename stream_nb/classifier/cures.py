@@ -24,7 +24,7 @@ _RULES = {
     rf"{_KIND}(?:(?:, | or ){_KIND})*(?:; fields= in Python)?": "`fields=`",
     rf"--reset-field ({_QUOTED})": r"`configure(reset=[\1])`",
     r"--reset-field": "`configure(reset=...)`",
-    r"--label-map (['\"])(.*)=(.*)['\"]": r"`label_map={\1\2\1: \1\3\1}`",
+    r"--label-map (['\"])(.*?[^<>=!])=(.*)['\"]": r"`label_map={\1\2\1: \1\3\1}`",
     r"in a table, --decimal names the decimal mark": "convert the column to numbers first",
     r"--format and |--labels or ": "",
     r"(?<![\w-])--([a-z]+(?:-[a-z]+)*)(?: (\d+)\b)?": None,

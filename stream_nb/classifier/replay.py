@@ -41,7 +41,8 @@ class ReplayResult(dict[str, Any]):
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write the report with charts, as one HTML file."""
-        Path(path).write_bytes(report_page(self, self._informative, self._call))
+        said = list(map(for_python, remarks(self)))
+        Path(path).write_bytes(report_page(self, self._informative, self._call, said))
 
     def __repr__(self) -> str:
         return "\n\n".join([*map(_as_text, self._tables()), *self._remarks()])

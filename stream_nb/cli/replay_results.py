@@ -59,7 +59,7 @@ class Results:
             self._print(result)  # the other figures still hold
             raise
         if judging.report:
-            page = report_page(result, informative_fields(learner), self.command)
+            page = report_page(result, informative_fields(learner), self.command, remarks(result))
             _write(judging.report, page, "the report")
         if judging.write_config:
             _write(

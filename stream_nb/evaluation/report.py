@@ -188,8 +188,10 @@ def _ranking(result: dict[str, Any]) -> Table:
     return Table(title, ["model", *(_TITLES[f] for f in figures)], rows)
 
 
-def report_page(result: dict[str, Any], fields: Sequence[dict[str, Any]], command: str) -> bytes:
-    """The HTML file, which needs no network. `fields` come from `informative_fields`."""
+def report_page(
+    result: dict[str, Any], fields: Sequence[dict[str, Any]], command: str, said: Sequence[str]
+) -> bytes:
+    """The HTML file, which needs no network. It shows `informative_fields` and `remarks`."""
     template = Template(Path(__file__).with_name("report.html").read_text("utf-8"))
     assets = {name.replace(".", "_"): path.read_text("utf-8") for name, path in ASSETS.items()}
     found = tables(result, _CLASSES) if result["records"] else []
@@ -202,7 +204,7 @@ def report_page(result: dict[str, Any], fields: Sequence[dict[str, Any]], comman
         counts=", ".join(f"{result[key]:,} {name}" for key, name in counts),
         version=version("stream-nb"),
         command=escape(command),
-        remarks="".join(f'<p class="card remark">{escape(text)}</p>' for text in remarks(result)),
+        remarks="".join(f'<p class="card remark">{escape(text)}</p>' for text in said),
         headline="".join(_html_tile(figure, result) for figure in headline),
         ranking="".join(map(_html_table, ranking)),
         tables="".join(map(_html_table, found[len(ranking) :])),

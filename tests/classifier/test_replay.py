@@ -78,3 +78,13 @@ def test_a_warning_names_no_flag_but_keeps_a_users_dashes(caplog):
     NaiveBayes().learn_many([{}, {}], ["--ok", "--ok."])
     assert "class '--ok.' differs" in caplog.text
     assert "`label_map={'--ok.': '--ok'}`" in caplog.text
+
+
+def test_a_label_with_an_equals_sign_gets_the_right_cure(caplog):
+    NaiveBayes().learn_many([{}, {}], ["<=50K", "<=50K."])
+    assert "`label_map={'<=50K.': '<=50K'}`" in caplog.text
+
+
+def test_the_report_names_no_flag(tmp_path):
+    replay([{"x": i % 7, "y": i < 200} for i in range(400)], "y", report=tmp_path / "a.html")
+    assert "Replay with `shuffle=1`" in (tmp_path / "a.html").read_text("utf-8")
