@@ -60,6 +60,24 @@ _CLOCK_DURATION = re.compile(
     r"(?:([+-]?)(\d{1,9}):([0-5]\d):([0-5]\d(?:[.,]\d+)?))?",
     re.ASCII,
 )
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTH = rf"(?P<month>{'|'.join(_MONTHS)})[a-z]*"
+_DAY_OF_MONTH, _YEAR = r"(?P<day>\d\d?)", r"(?P<year>\d{4})"
+_CLOCK = (
+    r"(?:(?:[-t :,]+| at )(?P<hour>\d\d?)(?:[:.][0-5]\d){1,2}(?:[.,]\d+)? ?(?P<half>[ap]m)?"
+    r" ?(?:[a-z]{1,4} ?)?(?:[+-]\d\d:?(?:\d\d)?)?)?"
+)
+# Those that can be read in one way only, which 03/01/2026 cannot.
+_WRITTEN_TIMES = [
+    re.compile(rf"(?:[a-z]{{3,9}},? )??{form}", re.IGNORECASE)
+    for form in (
+        rf"{_YEAR}[-/.年](?P<month>\d\d?)[-/.月]{_DAY_OF_MONTH}日?{_CLOCK}",
+        rf"{_DAY_OF_MONTH}\.(?P<month>\d\d?)\.{_YEAR}{_CLOCK}",
+        rf"{_DAY_OF_MONTH}[-/ ]{_MONTH}[-/ ]{_YEAR}{_CLOCK}",
+        rf"{_MONTH} +{_DAY_OF_MONTH},? {_YEAR}{_CLOCK}",
+        rf"{_MONTH} +{_DAY_OF_MONTH}{_CLOCK} {_YEAR}",
+    )
+]
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _DATE_FORMS = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}  # by the number of digits
 _EPOCH_UNITS = ((1e17, 1e9), (1e14, 1e6), (1e11, 1e3))  # from this size on: ns, µs, ms
@@ -199,7 +217,12 @@ def to_calendar(value: Any) -> bytes:
             return b""
         moment = number_as_date(number) or _EPOCH + timedelta(0, float(epoch_seconds(number)) // 1)
     except (ValueError, OverflowError, RecordError):
-        moment = _to_datetime(value)
+        try:
+            moment = _to_datetime(value)
+        except RecordError:
+            if (written := _written_time(visible(str(value)))) is None:
+                raise
+            moment = written
     return calendar_cell(moment.hour, moment.isoweekday(), moment.month)
 
 
@@ -292,6 +315,21 @@ def _to_datetime(value: Any) -> datetime:
         raise RecordError(
             f"{shown(value)} is not a time, such as 2026-03-01T12:00:00Z or 1772366400"
         ) from None
+
+
+def _written_time(text: str) -> datetime | None:
+    """The day and the hour on the clock, of a time such as 10/Oct/2000:13:55:36 -0700."""
+    match = next(filter(None, (form.fullmatch(text) for form in _WRITTEN_TIMES)), None)
+    if match is None:
+        return None
+    month, hour = match["month"].lower(), int(match["hour"] or 0)
+    if match["half"]:
+        hour = hour % 12 + 12 * (match["half"].lower() == "pm")
+    try:
+        number = _MONTHS.index(month) + 1 if month.isalpha() else int(month)
+        return datetime(int(match["year"]), number, int(match["day"]), hour, tzinfo=UTC)
+    except ValueError:
+        return None
 
 
 def _token(value: Any) -> str | None:

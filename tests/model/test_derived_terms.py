@@ -92,6 +92,15 @@ def test_labels_lose_colour_codes_and_invisible_characters():
         (date(2024, 1, 1), 0, "Monday", "January"),
         (1_709_251_199_999, 23, "Thursday", "February"),
         ("202403011730", 17, "Friday", "March"),
+        ("01/Mar/2024:23:55:36 -0700", 23, "Friday", "March"),
+        ("Fri, 1 Mar 2024 09:30:00 GMT", 9, "Friday", "March"),
+        ("Fri Mar 01 20:19:24 +0000 2024", 20, "Friday", "March"),
+        ("Fri Mar  1 20:19:24 2024", 20, "Friday", "March"),
+        ("March 1, 2024 at 12:10 AM", 0, "Friday", "March"),
+        ("2024/3/1 3:00 PM", 15, "Friday", "March"),
+        ("2024-03-01-15.42.50.675872", 15, "Friday", "March"),
+        ("01.03.2024", 0, "Friday", "March"),
+        ("2024年3月1日 10:30", 10, "Friday", "March"),
     ],
 )
 def test_a_calendar_reads_the_time_s_own_clock(value, hour, weekday, month):
@@ -99,7 +108,9 @@ def test_a_calendar_reads_the_time_s_own_clock(value, hour, weekday, month):
     assert counted("calendar", value) == dict.fromkeys(parts, 1)
 
 
-@pytest.mark.parametrize("value", ["soon", "00:03:25", 9e30, float("inf"), [1]])
+@pytest.mark.parametrize(
+    "value", ["soon", "00:03:25", "03/01/2026", "30 Feb 2026", 9e30, float("inf"), [1]]
+)
 def test_a_calendar_refuses_what_is_no_time(value):
     with pytest.raises(RecordError, match="is not a time"):
         counted("calendar", value)
