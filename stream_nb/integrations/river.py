@@ -1,7 +1,8 @@
 """The model as a river classifier."""
 
 import math
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Set
 from numbers import Real
 from typing import Any, Literal
 
@@ -14,6 +15,7 @@ from stream_nb.records import frames
 from stream_nb.settings import TEXT_KINDS, Settings
 
 _EVIDENCE = 100  # records, which settle whether they are token counts
+_STEADY = 10  # records. A key that is in all of them is a field, and no token
 
 
 class NaiveBayesClassifier(base.MiniBatchClassifier):
@@ -39,7 +41,7 @@ class NaiveBayesClassifier(base.MiniBatchClassifier):
         if bag and bag not in TEXT_KINDS:
             raise SettingsError(f"bag is {bag!r}. Give False, or one of {', '.join(TEXT_KINDS)}.")
         self.fields, self.bag, self.settings = fields, bag, settings
-        self._undecided = bag is None and not fields
+        self._undecided = bag is None
         self._first: list[tuple[dict[Any, Any], Any, float]] = []  # to learn again, while undecided
         self._start(bag or None)
         vars(self).update({name: settings.get(name, getattr(Settings(), name)) for name in TUNABLE})
@@ -103,7 +105,7 @@ class NaiveBayesClassifier(base.MiniBatchClassifier):
         if self._undecided and len(X):
             if isinstance(X, list):
                 self._consider(X[:_EVIDENCE])
-            elif counts.are_counts(X):
+            elif not self.fields and counts.are_counts(X):
                 self._read_as_counts(True)
             self._decide()
         self.model.learn_many(self._table(X), y, w)
@@ -144,25 +146,28 @@ class NaiveBayesClassifier(base.MiniBatchClassifier):
         self.settings = self.settings | new_attrs
         super().mutate(new_attrs)
 
-    def _start(self, kind: str | None) -> None:
-        self._kind = kind  # of the text, if a record is one
-        self.model = NaiveBayes({counts.BAG: kind} if kind else self.fields, **self.settings)
+    def _start(self, kind: str | None, beside: Set[Any] = frozenset()) -> None:
+        """`kind` is that of the text, if there is one. The keys `beside` it are not its tokens."""
+        self._kind, self._beside = kind, beside
+        fields = {counts.BAG: kind, **(self.fields or {})} if kind else self.fields
+        self.model = NaiveBayes(fields, **self.settings)
 
     def _consider(self, new: list[dict[Any, Any]]) -> None:
         """Token counts are all above 0, and most of their keys change from record to record."""
         records = [*(x for x, _, _ in self._first), *new]
-        amounts = [amount for x in records for amount in x.values()]
-        if not all(_is_count(amount) for x in new for amount in x.values()):
-            self._read_as_counts(False)
-            self._decide()
-            return
-        cells = len(records) * len(set().union(*records))
-        filled = counts.FILLED if any(n % 1 for n in amounts) else counts.FILLED_IF_SPARSE
-        self._read_as_counts(0 < len(amounts) <= filled * cells)
+        seen = Counter(name for x in records for name in x)
+        beside = {name for x in records for name, value in x.items() if not _is_count(value)}
+        beside.update(self.fields or ())
+        mixed = bool(beside)  # then optional measurements are likelier, and it takes more to tell
+        beside.update(name for name, n in seen.items() if n == len(records) >= _STEADY)
+        amounts = [amount for x in records for name, amount in x.items() if name not in beside]
+        cells = len(records) * len(seen.keys() - beside)
+        filled = counts.FILLED if mixed or any(n % 1 for n in amounts) else counts.FILLED_IF_SPARSE
+        self._read_as_counts(0 < len(amounts) <= filled * cells, beside)
 
-    def _read_as_counts(self, wanted: bool) -> None:
-        if wanted != bool(self._kind):
-            self._start("text" if wanted else None)
+    def _read_as_counts(self, wanted: bool, beside: Set[Any] = frozenset()) -> None:
+        if wanted != bool(self._kind) or (wanted and beside != self._beside):
+            self._start("text" if wanted else None, beside)
             for x, y, w in self._first:
                 self.model.learn_one(self._record(x), y, w)
 
@@ -172,15 +177,21 @@ class NaiveBayesClassifier(base.MiniBatchClassifier):
     def _record(self, x: dict[Any, Any]) -> dict[Any, Any]:
         if not self._kind:
             return x
-        if self._undecided:  # a record to predict may be the first that is no text
-            x = {name: amount for name, amount in x.items() if _is_count(amount)}
-        return {counts.BAG: {counts.token(name): amount for name, amount in x.items()}}
+        fields = {} if self.bag else {k: v for k, v in x.items() if not self._is_token(k, v)}
+        return fields | {counts.BAG: {counts.token(k): v for k, v in x.items() if k not in fields}}
+
+    def _is_token(self, name: Any, value: Any) -> bool:
+        return name not in self._beside and _is_count(value, or_zero=True)
 
     def _table(self, X: Any) -> Any:
         if not self._kind:
             return X
-        return list(map(self._record, X)) if isinstance(X, list) else counts.bags(X)
+        if not (self._beside or isinstance(X, list)):
+            return counts.bags(X)
+        return list(map(self._record, frames.to_table(X).records(len(X))))
 
 
-def _is_count(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and 0 < float(value) < math.inf
+def _is_count(value: Any, *, or_zero: bool = False) -> bool:
+    if not isinstance(value, Real) or isinstance(value, bool):
+        return False
+    return 0 < float(value) < math.inf or (or_zero and value == 0)

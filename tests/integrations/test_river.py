@@ -91,3 +91,15 @@ def test_mutate_changes_a_setting_and_keeps_what_was_learned():
     assert classifier.clone().alpha == 0
     with pytest.raises(ValueError, match="half_life"):
         classifier.mutate({"half_life": 5})
+
+
+@pytest.mark.parametrize("other", [lambda i: 50.5 + i, lambda i: i % 3, lambda i: "ab"[i % 2]])
+def test_token_counts_beside_other_features_are_text(other):
+    classifier, prepared = NaiveBayesClassifier(), NaiveBayes({"tokens": "text"})
+    for i in range(120):
+        tokens, label = {f"w{i % 40}": 1, f"x{i % 7}": 2}, i % 4 == 0
+        classifier.learn_one(tokens | {"other": other(i)}, label)
+        prepared.learn_one({"tokens": tokens, "other": other(i)}, label)
+    assert classifier.model.fields == prepared.fields
+    expected = prepared.predict_proba_one({"tokens": {"w4": 1}, "other": other(1)})
+    assert classifier.predict_proba_one({"w4": 1, "other": other(1)}) == pytest.approx(expected)
