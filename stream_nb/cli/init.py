@@ -1,14 +1,17 @@
 """The `init` command."""
 
+import contextlib
 import logging
 from typing import TYPE_CHECKING
 
 import typer
 
 from stream_nb.cli.options import Input, Shape, Sources, Tuning, Writing
+from stream_nb.errors import RecordError
 
 if TYPE_CHECKING:
     from stream_nb.pipeline.tuning import Tuned
+    from stream_nb.records.schema import Record, Schema
 
 log = logging.getLogger(__name__)
 
@@ -24,8 +27,10 @@ def init(sources: Sources = None, *, shape: Shape, tuning: Tuning, given: Input)
 
     settings, config = shape.settings(tuning), run_config(sources, given, Writing(), bounded=True)
     sampler = Sampler(config.endpoints.source())
-    schema = run_replay(config, settings, ReplayOptions(), source=sampler).learner.schema
-    records, reasons = sampler.records, dict(schema.reasons)
+    learner = run_replay(config, settings, ReplayOptions(), source=sampler).learner
+    records = sampler.records
+    schema = learner.schema if learner.records else _inferred(learner.schema, records)
+    reasons = dict(schema.reasons)
     log.info(
         "Trying settings on %s of %s records.", f"{len(records):,}", f"{sampler.read_so_far:,}"
     )
@@ -40,6 +45,15 @@ def init(sources: Sources = None, *, shape: Shape, tuning: Tuning, given: Input)
         said = [f"Nothing was tried: it takes two classes, and {MIN_RECORDS} records with a label."]
     typer.echo(config_text(schema, given, reasons, said), nl=False)
     log.info("%s", "\n".join(said))
+
+
+def _inferred(schema: "Schema", records: "list[Record]") -> "Schema":
+    """A learner infers kinds only from the records that have a label."""
+    sampler = schema.sampler()
+    for record in records:
+        with contextlib.suppress(RecordError):
+            sampler.add(record)
+    return schema.after(sampler)
 
 
 def _outcome(tuned: "Tuned") -> list[str]:

@@ -87,3 +87,8 @@ def test_ends_though_its_input_stays_open():
         process.stdin.flush()
         assert process.wait(timeout=60) == 0
         assert b'hue = "categorical"' in process.stdout.read()
+
+
+def test_lists_the_fields_of_records_without_labels(write):
+    config, _ = init(write([{"hue": "red", "size": i / 7, "y": None} for i in range(50)]))
+    assert config["fields"] == {"hue": "categorical", "size": "numeric"}
