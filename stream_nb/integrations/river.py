@@ -174,7 +174,7 @@ class NaiveBayesClassifier(base.MiniBatchClassifier):
     def _decide(self) -> None:
         self._undecided, self._first = False, []
 
-    def _record(self, x: dict[Any, Any]) -> dict[Any, Any]:
+    def _record(self, x: Mapping[Any, Any]) -> Mapping[Any, Any]:
         if not self._kind:
             return x
         fields = {} if self.bag else {k: v for k, v in x.items() if not self._is_token(k, v)}
