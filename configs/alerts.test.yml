@@ -28,6 +28,8 @@ tests:
         values: 0.8x30 0x17
       - series: stream_nb_recent_recall_ratio{job="stream-nb", class="ok"}
         values: 0.99x48
+      - series: stream_nb_recent_recall_ratio{job="stream-nb-predictors", class="fraud"}
+        values: 0x48
       - series: stream_nb_last_label_age_seconds{job="stream-nb"}
         values: 76000+300x48
       - series: stream_nb_records_read_total{job="stream-nb"}

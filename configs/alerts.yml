@@ -78,8 +78,11 @@ groups:
 
   - name: stream-nb-labels
     rules:
+      # A promoted snapshot has no label's age, and its recall would stand until the next one.
       - alert: StreamNBRecallLow
-        expr: min by (job, class) (stream_nb_recent_recall_ratio) < 0.5
+        expr: >
+          min by (job, class) (stream_nb_recent_recall_ratio) < 0.5
+          and on (job) stream_nb_last_label_age_seconds
         for: 30m
         labels: {severity: warning}
         annotations:
