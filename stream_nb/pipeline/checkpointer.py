@@ -12,10 +12,13 @@ from stream_nb.connectors.source import Origin, Positions
 from stream_nb.native.arrays import NONE
 from stream_nb.pipeline.checkpoint import Checkpoint, StageState, Undo
 from stream_nb.pipeline.learning import OpenModel
+from stream_nb.settings import Span
 from stream_nb.snapshots.lineage import Trace
 from stream_nb.snapshots.versions import Version
 
 log = logging.getLogger(__name__)
+
+_EACH_RECORD = Span.parse("1", "every")
 
 
 class Stateful(Protocol):
@@ -98,7 +101,7 @@ class Checkpointer(Committer):
 
     @property
     def records_to_next(self) -> int | None:
-        every = self._model.every.records
+        every = self._every.records
         return max(int(every - self._unsaved % every), 1) if every else None
 
     @contextlib.contextmanager
@@ -131,7 +134,7 @@ class Checkpointer(Committer):
 
     def between_batches(self) -> None:
         super().between_batches()
-        if (every := self._model.every).records:
+        if (every := self._every).records:
             due = self._unsaved >= every.records
         else:
             due = time.monotonic() - self._since >= every.seconds
@@ -181,6 +184,12 @@ class Checkpointer(Committer):
         """The model, and the snapshot that it has gone on from."""
         number = self.latest.number if self.latest else self._model.version
         return Trace(number or None, self.progress.model_id)
+
+    @property
+    def _every(self) -> Span:
+        """A predictor notes its log's first record at once, or it could not find a rotated file."""
+        has_no_place = self._model.positions_only and not self.progress.positions
+        return _EACH_RECORD if has_no_place else self._model.every
 
     @property
     def _worth_saving(self) -> bool:

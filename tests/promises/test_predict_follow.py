@@ -31,7 +31,7 @@ def test_each_line_is_answered_once_through_crashes_and_rotations(scene, log, ro
     text = scene.output.read_text
     with predictor(scene, log, *options) as process:
         wait_for(process, answered(100))
-        wait_for(process, lambda: list(state.glob("*.snapshot")))
+        assert list(state.glob("*.snapshot"))  # without which a rotation would hide these lines
         append(log, lines(20, 100))
         wait_for(process, answered(120))  # and is killed, most likely before it saves them
     append(log, lines(30, 120))
