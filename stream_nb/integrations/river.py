@@ -6,12 +6,14 @@ from collections.abc import Mapping, Set
 from numbers import Real
 from typing import Any, Literal
 
+import numpy as np
 from river import base
 
 from stream_nb.classifier.naive_bayes import TUNABLE, NaiveBayes
 from stream_nb.errors import SettingsError
 from stream_nb.integrations import counts
 from stream_nb.records import frames
+from stream_nb.records.values import as_float
 from stream_nb.settings import TEXT_KINDS, Settings
 
 _EVIDENCE = 100  # records, which settle whether they are token counts
@@ -192,6 +194,6 @@ class NaiveBayesClassifier(base.MiniBatchClassifier):
 
 
 def _is_count(value: Any, *, or_zero: bool = False) -> bool:
-    if not isinstance(value, Real) or isinstance(value, bool):
+    if not isinstance(value, Real) or isinstance(value, bool | np.timedelta64):
         return False
-    return 0 < float(value) < math.inf or (or_zero and value == 0)
+    return bool(0 < as_float(value) < math.inf or (or_zero and value == 0))
