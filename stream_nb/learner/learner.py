@@ -17,6 +17,7 @@ from stream_nb.learner.evidence import Evidence
 from stream_nb.model.budget import Budget
 from stream_nb.model.model import COUNTED, Model
 from stream_nb.model.rows import Rows, Scores
+from stream_nb.model.terms import tokens_cell
 from stream_nb.native.arrays import NONE, Array
 from stream_nb.records.batch import TypedRows
 from stream_nb.records.sample import Sample
@@ -133,9 +134,15 @@ class Learner:
     def learn_evidence(self, evidence: Evidence, carried: Iterable[Iterable[int]]) -> None:
         """Learn the values of records that the prior has, but for these fields of each group."""
         rows = evidence.rows(self.schema)
-        for array, columns, missing in zip(rows[1:4], carried, (np.nan, np.nan, 0), strict=True):
-            array[:, list(columns)] = missing
-        self.model.learn_values(rows)
+        numeric, binned, counted = map(list, carried)
+        rows.numbers[:, numeric] = rows.binned[:, binned] = np.nan
+        rows.cells[:, counted] = 0
+        # Where a missing value counts, it takes an empty list to say nothing.
+        fields, names = self.schema.fields, self.schema.groups[COUNTED]
+        data = rows.data.tobytes() + tokens_cell(())
+        counts_missing = [column for column in counted if fields[names[column]].count_missing]
+        rows.cells[:, counts_missing] = len(rows.data), len(data)
+        self.model.learn_values(rows._replace(data=np.frombuffer(data, np.uint8)))
 
     def admit(self, batch: TypedRows) -> Array:
         """Add a batch's new fields and classes, or raise. Returns each row's class, or NONE."""

@@ -57,7 +57,9 @@ def _add(result: Learner, other: Learner) -> None:
     ours, scale = result.model.prior.scales(other.model.prior)
     result.model.merge(other.model, classes, names)
     evidence = evidence.moved(first, classes, scale)
-    result.learn_evidence(evidence, [(), (), ()])
+    final = set(names.values())
+    added = ([i for i, name in enumerate(group) if name in final] for group in schema.groups)
+    result.learn_evidence(evidence, added)
     result.evidence.merge(evidence.trimmed(schema), ours)
 
 
@@ -133,7 +135,8 @@ def _joint_schema(ours: Schema, theirs: Schema, names: Mapping[str, str]) -> Sch
         elif fields[name].fixed != field.fixed:
             raise SettingsError(
                 f"The models cannot be merged: {name!r} is {fields[name]} in one and "
-                f"{field} in another. Declare its kind when you learn the parts."
+                f"{field} in another. Learn the parts again with the same kinds: declare this "
+                "one, or all of them by the config that `stream-nb init` writes."
             )
     _check_roles(ours, theirs)
     roles = theirs.settings.roles | ours.settings.roles

@@ -263,3 +263,27 @@ def test_the_commands_keep_a_misfit_and_stop_at_many(tmp_path):
     assert "--strict" in run("predict", one, "--model", model, "--strict", status=1).stderr
     assert "'zip' was inferred" in run("learn", many, "--model", model, status=1).stderr
     assert NaiveBayes.load(model).records == 1006
+
+
+BASKET = {"milk": {"kind": "categorical", "count_missing": True}}
+
+
+def baskets(count):
+    return [{"milk": "t" if i % 2 else None, "size": i / 7} for i in range(count)]
+
+
+def test_a_merge_of_provisional_fields_counts_absence_once():
+    part, whole = NaiveBayes(BASKET), NaiveBayes(BASKET)
+    part.learn_many(baskets(40), ["a", "b"] * 20)
+    whole.learn_many(baskets(40) * 2, ["a", "b"] * 40)
+    assert part.merge(part).predict_proba_one({}) == pytest.approx(whole.predict_proba_one({}))
+
+
+def test_a_late_change_of_kind_counts_absence_once():
+    late = [{"milk": "t", "code": code} for code in ["94110"] * 9 + ["SW1A 1AA"] * 9]
+    inferred, declared = NaiveBayes(BASKET), NaiveBayes(BASKET | {"code": "categorical"})
+    for model in (inferred, declared):
+        model.learn_many(baskets(1100), ["a", "b"] * 550)
+        for record in late:
+            model.learn_one(record, "b")
+    assert inferred.predict_proba_one({})["b"] == pytest.approx(declared.predict_proba_one({})["b"])
