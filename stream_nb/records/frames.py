@@ -102,6 +102,11 @@ class DataTable(Table):
 def checked(data: Any) -> Any:
     """A polars, pandas or Arrow table, a numpy matrix, or a list made of any other iterable."""
     library = _library_of(data)
+    if hasattr(type(data), "tocsr"):
+        raise RecordError(
+            "A sparse matrix has no fields. Give it to the estimator, "
+            "`stream_nb.integrations.sklearn.NaiveBayesClassifier`, which reads token counts."
+        )
     if library == "builtins" and isinstance(data, Iterable) and not isinstance(data, str | Mapping):
         return list(data)
     if library == "polars" and isinstance(data, sys.modules[library].DataFrame):

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from scipy import sparse
 
 from stream_nb import NaiveBayes, StreamNBError, replay
 from tests.cli import run
@@ -88,3 +89,8 @@ def test_a_label_with_an_equals_sign_gets_the_right_cure(caplog):
 def test_the_report_names_no_flag(tmp_path):
     replay([{"x": i % 7, "y": i < 200} for i in range(400)], "y", report=tmp_path / "a.html")
     assert "Replay with `shuffle=1`" in (tmp_path / "a.html").read_text("utf-8")
+
+
+def test_a_sparse_matrix_is_sent_to_the_estimator():
+    with pytest.raises(StreamNBError, match="Give it to the estimator"):
+        NaiveBayes().learn_many(sparse.eye_array(2, format="csr"), ["a", "b"])
