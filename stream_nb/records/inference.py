@@ -21,6 +21,7 @@ from stream_nb.records.values import (
     number_as_date,
     shown,
     spelling,
+    to_calendar,
     to_number,
 )
 from stream_nb.settings import Kind
@@ -75,13 +76,14 @@ def infer(values: Sequence[Any]) -> Decision | None:
     mostly_numbers = others <= max(1, (1 - _MOST) * len(texts)) and len(found) > 2 * others
     if mostly_numbers and not any(map(_CODE.fullmatch, texts)):
         return _of_numbers(found)
-    dated = sum(isinstance(v, date) or bool(_TIMESTAMP.fullmatch(t[:64])) for v, t in present)
+    dated = [v for v, t in present if isinstance(v, date) or _TIMESTAMP.fullmatch(t[:64])]
     seconds = np.array([to_number(value) for value, _ in present if is_duration(value)])
     # 10:03:25 is a time of day if the values come in order, as a log's do.
-    if len(seconds) >= _MOST * len(texts) and not (dated == len(texts) and _in_order(seconds)):
+    of_day = len(dated) == len(texts) and _in_order(seconds)
+    if len(seconds) >= _MOST * len(texts) and not of_day:
         return Decision(_of_measurements(seconds).kind, "durations, in seconds")
-    if dated >= _MOST * len(texts):
-        return Decision("ignored", f"timestamps{_CALENDAR if not len(seconds) else ''}")
+    if len(dated) >= _MOST * len(texts):
+        return Decision("ignored", f"timestamps{_advice(dated[0]) if not len(seconds) else ''}")
     decision = _of_words(texts)
     if len(found) > others > 0:  # the user may well have meant numbers
         odd = next(text for text, number in zip(texts, numbers, strict=True) if number is None)
@@ -139,6 +141,15 @@ def check_times(name: str, sample: Iterable[Any]) -> None:
 def is_date(value: Any) -> bool:
     """Whether it is a date written as one number, with or without the time of day."""
     return number_as_date(_number(value) or math.nan) is not None
+
+
+def _advice(time: Any) -> str:
+    """How to use times that are set aside. A calendar cannot tell which day 03/01/2026 is."""
+    try:
+        to_calendar(time)
+    except RecordError:
+        return f"{_CALENDAR} if they were written as 2026-03-01 12:00"
+    return _CALENDAR
 
 
 def _are_plain_numbers(values: Sequence[Any]) -> bool:

@@ -74,3 +74,8 @@ def test_dates_in_words_are_not_prose(written):
     kind, reason = infer([written])
     assert kind == "ignored"
     assert reason.startswith("timestamps; the kind calendar")
+
+
+def test_a_calendar_is_not_offered_for_times_that_it_would_refuse():
+    assert infer(["01/Mar/2026:10:00:00 +0100"]).reason.endswith("weekday and month")
+    assert infer(["03/01/2026 10:00"]).reason.endswith("if they were written as 2026-03-01 12:00")
