@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeGuard
 import numpy as np
 
 from stream_nb.errors import RecordError, SettingsError
+from stream_nb.model.terms import OTHER_UNSPACED
 from stream_nb.native.arrays import Array
 from stream_nb.records.limits import MAX_NUMBER
 from stream_nb.records.values import (
@@ -45,6 +46,7 @@ _TIMESTAMP = re.compile(
     re.IGNORECASE,
 )
 _HAN_OR_KANA = re.compile(r"[\u3041-\u30ff\u3400-\u9fff]")
+_UNSPACED = re.compile("[" + "".join(f"{chr(a)}-{chr(b)}" for a, b in OTHER_UNSPACED) + "]")
 _LETTER = re.compile(r"[^\W\d_]")
 _EPOCH_YEARS = (946_684_800, 2_208_988_800)  # 2000 to 2040
 _EPOCH_SPREAD = 5 * 365 * 86_400
@@ -242,9 +244,10 @@ def _of_words(texts: list[str]) -> Decision:
 
 
 def _words(text: str) -> float:
-    """A word of Chinese or Japanese has about one and a half characters."""
+    """A word of Chinese or Japanese has about 1.5 characters, and one of Thai about 3.5."""
     spaced, ideographs = _HAN_OR_KANA.subn(" ", text[:400])
-    return sum(bool(_LETTER.search(word)) for word in spaced.split()) + ideographs / 1.5
+    words = sum(bool(_LETTER.search(word)) for word in spaced.split())
+    return max(words, len(_UNSPACED.findall(spaced)) / 3.5) + ideographs / 1.5
 
 
 def _is_present(number: float | None) -> TypeGuard[float]:

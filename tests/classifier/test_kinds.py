@@ -287,3 +287,11 @@ def test_a_late_change_of_kind_counts_absence_once():
         for record in late:
             model.learn_one(record, "b")
     assert inferred.predict_proba_one({})["b"] == pytest.approx(declared.predict_proba_one({})["b"])
+
+
+def test_thai_sentences_are_text_with_nothing_declared():
+    model = NaiveBayes()
+    model.learn_one({"review": "อาหารแย่มาก", "city": "ภูเก็ต"}, "bad")
+    model.learn_one({"review": "อาหารอร่อยมาก", "city": "เชียงใหม่"}, "good")
+    assert model.fields == {"review": "text", "city": "categorical"}
+    assert model.predict_proba_one({"review": "ร้านนี้แย่"})["bad"] > 0.6
