@@ -30,7 +30,9 @@ def init(sources: Sources = None, *, shape: Shape, tuning: Tuning, given: Input)
     learner = run_replay(config, settings, ReplayOptions(), source=sampler).learner
     records = sampler.records
     schema = learner.schema if learner.records else _inferred(learner.schema, records)
-    reasons = dict(schema.reasons)
+    reasons, misfitting = dict(schema.reasons), _misfitting(schema, records)
+    fields = {name: field for name, field in schema.fields.items() if name not in misfitting}
+    schema = Schema(schema.settings, fields, {n: why for n, why in reasons.items() if n in fields})
     log.info(
         "Trying settings on %s of %s records.", f"{len(records):,}", f"{sampler.read_so_far:,}"
     )
@@ -43,6 +45,10 @@ def init(sources: Sources = None, *, shape: Shape, tuning: Tuning, given: Input)
         schema = Schema(schema.settings.changed(changes), schema.fields)
     else:
         said = [f"Nothing was tried: it takes two classes, and {MIN_RECORDS} records with a label."]
+    said += [
+        f"{name!r} is left to be inferred. Declared, it would refuse records: {error}."
+        for name, error in misfitting.items()
+    ]
     typer.echo(config_text(schema, given, reasons, said), nl=False)
     log.info("%s", "\n".join(said))
 
@@ -54,6 +60,16 @@ def _inferred(schema: "Schema", records: "list[Record]") -> "Schema":
         with contextlib.suppress(RecordError):
             sampler.add(record)
     return schema.after(sampler)
+
+
+def _misfitting(schema: "Schema", records: "list[Record]") -> dict[str | None, RecordError]:
+    """The first value of each field that does not fit its inferred kind."""
+    found: dict[str | None, RecordError] = {}
+    for record in records:
+        with contextlib.suppress(RecordError):
+            for error in schema.read(record).misfits:
+                found.setdefault(error.field, error)
+    return found
 
 
 def _outcome(tuned: "Tuned") -> list[str]:

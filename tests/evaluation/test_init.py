@@ -92,3 +92,12 @@ def test_ends_though_its_input_stays_open():
 def test_lists_the_fields_of_records_without_labels(write):
     config, _ = init(write([{"hue": "red", "size": i / 7, "y": None} for i in range(50)]))
     assert config["fields"] == {"hue": "categorical", "size": "numeric"}
+
+
+def test_its_config_refuses_no_record_that_the_default_takes(write, tmp_path):
+    ages = ["unknown" if i % 50 == 49 else i % 67 + i % 2 / 3 for i in range(400)]
+    config, result = init(source := write([{"age": a, "y": i % 2} for i, a in enumerate(ages)]))
+    assert "age" not in config["fields"]
+    assert "'age' is left to be inferred" in result.stdout
+    (tmp_path / "best.toml").write_text(result.stdout)
+    assert run("replay", source, "--config", tmp_path / "best.toml", "--json").json["rejected"] == 0
