@@ -4,6 +4,7 @@ Where a character's neighbours matter, as with accents or colour codes, `values`
 """
 
 import functools
+import math
 import unicodedata
 from typing import NamedTuple
 
@@ -14,14 +15,17 @@ from stream_nb.native.byte_ops import read_code
 from stream_nb.native.decorators import inlined, kernel
 from stream_nb.records import values
 
-# An entry holds the number of folded bytes in its lowest byte, and those bytes above it.
+# An entry holds the number of folded bytes in its lowest byte, and those bytes above it. Then
+# comes the rank of the mark that it ends in, if any: normalising sorts adjacent marks by rank.
 _UNKNOWN, _DEPENDS = 0, -1
 _KNOWN = 1 << 62  # so that the entry of a character that is dropped is not `_UNKNOWN`
 _LONGEST = 6
+_RANK, _RANKS = 56, 0x3F  # its place in an entry, and its mask
 _PAGE = 128  # characters whose entries are worked out together
 _SPACE, _ESCAPE = b" \x1b"
 _SHORT = max(map(len, values.MISSING))
 _IS_SPACE = np.array([code < 128 and chr(code).isspace() for code in range(256)])
+_DECOMPOSABLE = 0x2_0000  # above, no character has parts
 _JOINING_LETTERS = (range(0x1161, 0x11C3), range(0x16D40, 0x16D80))  # Hangul and Kirat Rai
 
 
@@ -58,14 +62,23 @@ def _fill(table: Array, first: int, case_sensitive: bool) -> None:
         if odd_space or blank or len(folded) > _LONGEST or joins_previous(chr(code)):
             table[code] = _DEPENDS
         else:
-            table[code] = _KNOWN | int.from_bytes(folded, "little") << 8 | len(folded)
+            last = unicodedata.normalize("NFKC", chr(code))[-1]
+            rank = math.ceil(unicodedata.combining(last) / 4) << _RANK
+            table[code] = _KNOWN | rank | int.from_bytes(folded, "little") << 8 | len(folded)
 
 
 def joins_previous(character: str) -> bool:
-    """Whether normalising may merge it with the character before, or move it past that."""
+    """Whether normalising may merge it, or a part of it, with the character before."""
     first = unicodedata.normalize("NFKD", character)[0]
-    is_mark = unicodedata.category(first).startswith("M") and first != "\ufe0f"  # as in emoji
-    return is_mark or any(ord(first) in letters for letters in _JOINING_LETTERS)
+    if unicodedata.category(first).startswith("M"):
+        return first != character or first in _composing_marks()
+    return any(ord(first) in letters for letters in _JOINING_LETTERS)
+
+
+@functools.cache
+def _composing_marks() -> frozenset[str]:
+    decomposed = (unicodedata.normalize("NFD", chr(code)) for code in range(_DECOMPOSABLE))
+    return frozenset("".join(parts[1:] for parts in decomposed))
 
 
 @kernel
@@ -76,18 +89,20 @@ def _fold(
     data = folded.data
     for row in range(first, len(spans)):
         start, end = _trimmed(text, spans[row, 0], spans[row, 1])
-        at, out, left = start, size, 0 < end - start <= _SHORT
+        at, out, before, left = start, size, 0, 0 < end - start <= _SHORT
         while at < end and not left:
             if text[np.uint64(at)] < 0x80:
                 left = text[np.uint64(at)] == _ESCAPE
                 data[np.uint64(out)] = table[text[np.uint64(at)]] >> 8
-                at, out = at + 1, out + 1
+                at, out, before = at + 1, out + 1, 0
                 continue
             code, at = read_code(text, at)
             entry = table[code]
             if entry == _UNKNOWN:
                 return row, size, code
-            left = entry == _DEPENDS
+            rank = entry >> _RANK & _RANKS
+            left = entry == _DEPENDS or 0 < rank <= before
+            before = rank if entry & 0xFF else before  # a dropped character parts no marks
             for i in range(0 if left else entry & 0xFF):
                 data[np.uint64(out)] = entry >> 8 * (i + 1)
                 out += 1

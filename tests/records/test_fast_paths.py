@@ -70,7 +70,7 @@ def test_texts_are_folded_as_one_text_is(texts, case_sensitive):
 
 
 def test_everyday_text_takes_the_fast_path():
-    texts = ["Don’t go to the CAFÉ ", "味道很好，送餐也快！", "Привет ❤️", ""]
+    texts = ["Don’t go to the CAFÉ ", "味道很好，送餐也快！", "Привет ❤️", "अच्छी है", "ที่สุด", ""]
     spans, data = pack([text.encode() for text in texts])
     assert not fold_all(data, spans, False).left.any()
 
@@ -79,8 +79,15 @@ def test_every_character_that_can_join_the_one_before_is_known():
     for character in map(chr, range(sys.maxunicode + 1)):
         if not unicodedata.is_normalized("NFD", character):
             assert all(map(joins_previous, unicodedata.normalize("NFD", character)[1:]))
-        elif unicodedata.combining(character):
-            assert joins_previous(character)
+
+
+def test_marks_in_any_order_are_folded_as_one_text_is():
+    marks = "\u093c\u094d\u093f\u0e38\u0e48\u0e33\u0334\u0301\u0316\u0f73\u200d\u0958é"
+    texts = ["न" + "".join(run) + "x" for run in itertools.product(marks, repeat=3)]
+    spans, data = pack([text.encode() for text in texts])
+    folded = fold_all(data, spans, False)
+    for text, (start, end), left in zip(texts, folded.spans, folded.left, strict=True):
+        assert left or folded.data[start:end].tobytes() == values.to_text(text, False)
 
 
 @pytest.mark.parametrize("copies", [1, 4])
