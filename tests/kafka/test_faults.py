@@ -113,6 +113,7 @@ def test_a_paused_learner_that_wakes_after_its_replacement_does_nothing(new_topi
         assert old.wait(120) == 1
         assert "Another learner has taken over" in old.log
         assert "not answering" not in old.log
+        assert "FATAL" not in old.log
     assert len(versions(tmp_path / "old")) == 2
     assert answered(output) == list(range(20))
     run(*command, "--model", tmp_path / "new", "--until-end")

@@ -1,5 +1,6 @@
 """The `Client` and `Producer` protocols on confluent-kafka."""
 
+import logging
 import re
 import uuid
 from collections import deque
@@ -45,6 +46,9 @@ from stream_nb.connectors.kafka.client import (
 )
 from stream_nb.connectors.kafka.options import without_secrets
 from stream_nb.errors import SettingsError
+
+_SILENT = logging.getLogger("librdkafka")
+_SILENT.disabled = True
 
 _CONSUMER = {
     "enable.auto.commit": False,
@@ -378,6 +382,7 @@ class ClientFactory:
             "socket.nagle.disable": True,
             "enable.metrics.push": False,
             "log_level": 0,  # we report an outage once, in our own words
+            "logger": _SILENT,  # a fatal error too, which no level keeps off stderr
             "error_cb": self._on_error,
         }
         try:
