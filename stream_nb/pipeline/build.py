@@ -82,7 +82,7 @@ def build_pipeline(config: RunConfig, task: Task, source: Source | None = None) 
     joiner = _joiner(endpoints, task, label_input)
     own_place = saved.writer.directory.store.rejected if saved and task.learning else None
     tally = Tally()
-    committer = _committer(task, source, sinks, joiner, label_input, tally)
+    committer = _committer(task, endpoints.follow, source, sinks, joiner, label_input, tally)
     return Pipeline(
         config=_source_config(config, task),
         source=source,
@@ -205,6 +205,7 @@ def _writer(
 
 def _committer(
     task: Task,
+    follows: bool,
     source: Source,
     sinks: Sequence[Sink],
     joiner: Joiner | None,
@@ -218,4 +219,4 @@ def _committer(
     stages = {"metrics": task.metrics, "joiner": joiner, "label_positions": feed, "tally": tally}
     stateful = {name: stage for name, stage in stages.items() if stage}
     start_moves = source.start_moves or bool(labels and labels.source.start_moves)
-    return Checkpointer(sinks, label_positions, task.saved_to, stateful, start_moves)
+    return Checkpointer(sinks, label_positions, task.saved_to, stateful, start_moves, follows)

@@ -84,10 +84,12 @@ class Checkpointer(Committer):
         model: OpenModel,
         stages: Mapping[str, Stateful],  # by their field in `Progress`
         start_moves: bool,
+        follows: bool,  # a log
     ) -> None:
         super().__init__(sinks, label_positions)
         self.progress = model.progress  # as of the last snapshot
         self._model, self._stages, self._start_moves = model, stages, start_moves
+        self._follows = follows
         self._earlier = dict(model.progress.positions)  # of the origins before the present one
         self._origin: Origin | None = None
         self._unsaved, self._since = 0, time.monotonic()
@@ -187,9 +189,9 @@ class Checkpointer(Committer):
 
     @property
     def _every(self) -> Span:
-        """A predictor notes its log's first record at once, or it could not find a rotated file."""
-        has_no_place = self._model.positions_only and not self.progress.positions
-        return _EACH_RECORD if has_no_place else self._model.every
+        """A log's first records are saved at once: only a bookmark finds it after a rotation."""
+        every, is_first = self._model.every, self._follows and not self.latest
+        return _EACH_RECORD if is_first and self._worth_saving and every.seconds else every
 
     @property
     def _worth_saving(self) -> bool:

@@ -78,3 +78,15 @@ def test_a_crash_never_cuts_another_file_with_the_same_lines(scene):
     scene.output.rename(kept)
     assert "written again" in scene.learn(source, "--output", scene.output).stderr
     assert count_lines(kept) == 150
+
+
+def test_a_log_is_found_again_after_a_crash_before_any_snapshot_was_due(scene):
+    log = scene.file(lines(100), "app.log")
+    arguments = log, "--follow", "--output", scene.output, "--snapshot-every", "1h"
+    with scene.start(*arguments) as process:
+        wait_for(process, lambda: count_lines(scene.output) == 100)
+    log.rename(scene.folder / "app.log.1")
+    log.write_text(lines(10, 100))
+    with scene.start(*arguments) as process:
+        wait_for(process, lambda: '"r109"' in scene.output.read_text())
+    assert [line["id"] for line in read_lines(scene.output)] == [f"r{n}" for n in range(110)]
