@@ -9,6 +9,7 @@ from typing import Any, get_args
 import msgspec
 
 from stream_nb.cli.options import Input
+from stream_nb.errors import RecordError
 from stream_nb.records.schema import Schema
 from stream_nb.settings import Kind
 
@@ -26,9 +27,16 @@ _SUGGESTIONS = {
 
 
 def config_text(
-    schema: Schema, given: Input, reasons: Mapping[str, str] = {}, remarks: Sequence[str] = ()
+    schema: Schema,
+    given: Input,
+    misfits: Mapping[str | None, RecordError] = {},
+    reasons: Mapping[str, str] = {},
+    remarks: Sequence[str] = (),
 ) -> str:
-    """`reasons` are laid over those of the schema. `remarks` go at the top."""
+    """`reasons` are laid over those of the schema. `remarks` go at the top.
+
+    An inferred field that had `misfits` is not declared, since it would then refuse their records.
+    """
     reasons = {**schema.reasons, **reasons}
     settings = msgspec.to_builtins(schema.settings)
     settings.pop("fields", None)
@@ -44,7 +52,16 @@ def config_text(
         f"# The kinds are {', '.join(get_args(Kind))}.",
         "[fields]",
     ]
+    undeclared = {
+        name: error for name, error in misfits.items() if name not in schema.settings.fields
+    }
+    lines += [
+        f"# {name!r} is left to be inferred. Declared, it would refuse records: {error}."
+        for name, error in undeclared.items()
+    ]
     for name, field in schema.fields.items():
+        if name in undeclared:
+            continue
         spec = msgspec.to_builtins(field)
         value = _toml(spec if len(spec) > 1 else field.kind)
         lines.append(f"{_key(name)} = {value}  # {reasons.get(name, 'declared')}")

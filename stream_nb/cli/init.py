@@ -45,11 +45,7 @@ def init(sources: Sources = None, *, shape: Shape, tuning: Tuning, given: Input)
         schema = Schema(schema.settings.changed(changes), schema.fields)
     else:
         said = [f"Nothing was tried: it takes two classes, and {MIN_RECORDS} records with a label."]
-    said += [
-        f"{name!r} is left to be inferred. Declared, it would refuse records: {error}."
-        for name, error in misfitting.items()
-    ]
-    typer.echo(config_text(schema, given, reasons, said), nl=False)
+    typer.echo(config_text(schema, given, misfitting, reasons, said), nl=False)
     log.info("%s", "\n".join(said))
 
 

@@ -52,7 +52,7 @@ class Results:
 
     def publish(self, replayed: Replayed) -> None:
         """Write every output, then check the limits."""
-        judging, (result, learner) = self.judging, replayed
+        judging, (result, learner, misfits) = self.judging, replayed
         try:
             check_positive(replayed, judging.positive)
         except SettingsError:
@@ -63,7 +63,9 @@ class Results:
             _write(judging.report, page, "the report")
         if judging.write_config:
             _write(
-                judging.write_config, config_text(learner.schema, self.given).encode(), "the config"
+                judging.write_config,
+                config_text(learner.schema, self.given, misfits).encode(),
+                "the config",
             )
         self._print(result)  # after the files, which a reader that leaves early must not cost
         self.limits.check(result, judging.positive)

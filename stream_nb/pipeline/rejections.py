@@ -19,6 +19,7 @@ class Rejections:
 
     def __init__(self, sinks: Sequence[Sink], place: str | None, strict: bool) -> None:
         self.place, self.count, self.misfits = place, 0, 0
+        self.first_misfits: dict[str | None, RecordError] = {}  # by field
         self._sinks, self._strict = sinks, strict
         self._by_field: Counter[str | None] = Counter()
 
@@ -35,6 +36,7 @@ class Rejections:
             self._report("Refused", "refused records", self.count, batch, row, error)
         for row, error in misfits:
             self.misfits += 1
+            self.first_misfits.setdefault(error.field, error)
             self._report("Left out a value of", "misfits", self.misfits, batch, row, error)
         for sink in self._sinks if rejected or misfits else ():
             sink.reject(batch.source, batch.typed.faults)

@@ -14,7 +14,7 @@ from stream_nb.connectors.source import (
     SourceStream,
     numbering,
 )
-from stream_nb.errors import SettingsError
+from stream_nb.errors import RecordError, SettingsError
 from stream_nb.evaluation.metrics import Metrics
 from stream_nb.evaluation.model_selection import Candidate, Frozen, ranked, variants
 from stream_nb.evaluation.report import FIGURES, is_sorted_by_label
@@ -62,6 +62,7 @@ class ReplayOptions:
 class Replayed(NamedTuple):
     result: dict[str, Any]  # what `replay --json` prints
     learner: Learner  # the best of our own models, which all but the ranking describes
+    misfits: Mapping[str | None, RecordError]  # the first of each field
 
 
 class TableSource(Source):
@@ -116,7 +117,7 @@ def run_replay(
             for candidate, own in ranking
         ]
         result |= {"winner": winner.name, "ranked_by": rank_by, "comparison": rows}
-    return Replayed(result, winner.learner)
+    return Replayed(result, winner.learner, pipeline.rejections.first_misfits)
 
 
 def check_positive(replayed: Replayed, positive: str | None) -> None:

@@ -89,3 +89,12 @@ def test_river_scores_as_it_does_on_its_own(replay, records, field, model, prepa
 def test_river_gets_all_kinds_of_field_together(replay, records):
     rows = replay("--against", "river", "--json", of=records[:400]).json["comparison"]
     assert rows[0]["accuracy"] == pytest.approx(rows[1]["accuracy"], abs=0.02)
+
+
+def test_a_written_config_refuses_no_record_that_the_replay_learned(tmp_path):
+    source, config = tmp_path / "in.csv", tmp_path / "best.toml"
+    rows = [f"{'lots' if n == 70 else n * 1.37},{'ab'[n % 2]}\n" for n in range(200)]
+    source.write_text("x,y\n" + "".join(rows))
+    first = run("replay", source, "--label", "y", "--write-config", config, "--json").json
+    second = run("replay", source, "--config", config, "--json").json
+    assert (first["misfits"], second["rejected"], second["records"]) == (1, 0, 200)

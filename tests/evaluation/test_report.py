@@ -52,7 +52,7 @@ def test_it_shows_the_charts_the_ranking_and_the_command(report, replay):
     ]
     assert page.locator("#chart-accuracy .shapelayer path").count() == len(result["drift"]["marks"])
     assert str(result["confusion"]["matrix"][0][0]) in page.text_content("#chart-confusion")
-    assert f"{result['accuracy']:.2%}" in page.text_content("dl")
+    assert f"recall of fraud{result['classes']['fraud']['recall']:.2%}" in page.text_content("dl")
     assert "alpha=9" in page.text_content("table")
     assert "--positive fraud --compare alpha=1,9" in page.text_content("pre")
     page.emulate_media(color_scheme="dark")

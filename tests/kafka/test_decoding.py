@@ -302,7 +302,7 @@ def test_wrapped_avro_with_a_label_in_a_header_is_learned(registry, new_topic, t
     ]
     run("learn", source.url, "--label", "y", "--model", tmp_path, "--until-end", *options)
     report = run("inspect", "--model", tmp_path, "--json").json
-    assert (report["classes"], report["fields"]["amount"]["kind"]) == ({"fraud": 40}, "numeric")
+    assert (report["classes"], report["fields"]["amount"]["kind"]) == ({"fraud": 40}, "binned")
     assert json.loads((tmp_path / "rejected.jsonl").read_text())["record"] == "\0bad"
 
 
