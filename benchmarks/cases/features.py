@@ -64,6 +64,25 @@ def prepared() -> Iterator[pl.DataFrame]:
         )
 
 
+def baskets() -> Iterator[pl.DataFrame]:
+    """One to eight items in each record, as a list of objects."""
+    rng = np.random.default_rng(0)
+    for chunk in data.texts():
+        sizes = pl.lit(rng.integers(1, 9, len(chunk)))
+        sku = pl.element()
+        item = pl.struct(sku=sku, qty=1 + sku.str.len_bytes() % 3)
+        skus = pl.col(data.TEXT).str.split(" ").list.unique(maintain_order=True).list.head(sizes)
+        yield chunk.select(data.LABEL, items=skus.list.eval(item))
+
+
+def baskets_as_tokens() -> Iterator[pl.DataFrame]:
+    for chunk in baskets():
+        parts = {name: pl.element().struct[name].cast(pl.String) for name in ("sku", "qty")}
+        yield chunk.select(
+            data.LABEL, **{name: pl.col("items").list.eval(part) for name, part in parts.items()}
+        )
+
+
 def features(sizes: Sizes) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         (edges := Path(folder, "edges.toml")).write_text(f"[fields]\n{_EDGES}")
@@ -85,6 +104,11 @@ def features(sizes: Sizes) -> Iterator[Row]:
             yield from _beside_plain(data.texts, records, on_texts, 0.5)
     for records in (sizes.small, sizes.large // 5):
         yield from _derived(records)
+        bags, tokens = (
+            _rate(data.file(source, records, "jsonl"), records, "")
+            for source in (baskets, baskets_as_tokens)
+        )
+        yield speed(f"replay {records:,}, bags", bags, "prepared", tokens, 0.5)
     for records in (sizes.small // 10, sizes.small):
         slow = {"bernoulli": f"--bernoulli {data.TEXT}", "explanations": "--explain --output -"}
         yield from _beside_plain(data.texts, records, slow, None)

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -16,6 +16,7 @@ from stream_nb.formats.grid import is_sparse, read_grid
 from stream_nb.native.arrays import Array
 from stream_nb.records.batch import pack
 from stream_nb.records.limits import MAX_FIELDS, TOO_DEEP, TOO_WIDE
+from stream_nb.records.names import Shape, object_prefixes
 from stream_nb.records.table import unnamed
 from stream_nb.records.values import Numeral
 
@@ -30,6 +31,8 @@ _MAX_VALUES = 50 * MAX_FIELDS  # a list of tokens may be far longer than a recor
 class JsonTable(TextTable):
     """JSON objects, whose columns are named by the dotted paths of their keys."""
 
+    _shapes: Mapping[tuple[bytes, ...], Shape] = {}  # of the bags, by their keys as written
+
     @classmethod
     def of(cls, messages: Sequence[bytes]) -> "JsonTable":
         """One record from each message."""
@@ -40,16 +43,7 @@ class JsonTable(TextTable):
 
     @functools.cached_property
     def names(self) -> list[str]:  # type: ignore[override]
-        """The columns' names. That of an undecodable or repeated key begins with NUL."""
-        names: dict[str, None] = {}
-        for column, path in enumerate(self._scan.paths):
-            try:
-                name = ".".join(_decode(key.decode()).strip() for key in path)
-                name.encode()
-            except ValueError:
-                name = None
-            names[f"\0{column}" if name is None or name in names or "\0" in name else name] = None
-        return list(names)
+        return _names(self._scan.paths)
 
     def record(self, row: int) -> dict[str, Any]:
         text = self.text(row)
@@ -80,6 +74,42 @@ class JsonTable(TextTable):
                 unquoted.replace_column(index, decoded.alias(written.name))
         return unquoted, irregular
 
+    def with_bags(self, shapes: Mapping[str, Shape]) -> "JsonTable":
+        objects = object_prefixes(shapes)
+        has_lists = shapes and self._scan.irregular.any()
+        if not has_lists and not any(name.startswith(objects) for name in self.names):
+            return self
+        table = JsonTable(self.data, self.places, None)
+        table._shapes = {
+            tuple(
+                json.dumps(key.strip(), ensure_ascii=escaped).encode(errors="surrogatepass")
+                for key in name.split(".")
+            ): shape
+            for name, shape in shapes.items()
+            for escaped in (False, True)
+        }
+        return table
+
+    def bags(self) -> tuple[dict[str, "pl.DataFrame"], Array]:
+        import polars as pl
+
+        (bags, irregular), leaves, paths = super().bags(), self._scan.leaves, self._scan.leaf_paths
+        if not len(leaves):
+            return bags, irregular
+        cells, odd = read_grid(self._scan.leaf_grid, len(leaves), ["key", "value"], ())
+        key, value = (
+            _unescaped(column, column.str.strip_prefix('"').str.strip_suffix('"'), odd)
+            for column in cells
+        )
+        value = ('"' + value).zip_with(cells["value"].str.starts_with('"'), value)
+        # An empty object comes as a key without a value, and counts as nothing.
+        frame = pl.DataFrame({"row": leaves["row"], "key": key, "value": value.fill_null("0")})
+        parts = frame.with_columns(field=leaves["key"]).partition_by("field", as_dict=True)
+        for field, name in zip(paths, _names(paths.values()), strict=True):
+            bags[name] = parts[field,]
+        irregular[leaves["row"][odd]] = True
+        return bags, irregular
+
     def _decoded(self, written: "pl.Series", plain: "pl.Series", irregular: Array) -> "pl.Series":
         if "[" in self._marks and (single := _with_lists(written, irregular)) is not written:
             if single.dtype.is_nested():
@@ -102,7 +132,7 @@ class JsonTable(TextTable):
 
     @functools.cached_property
     def _scan(self) -> json_scan.Scan:
-        return json_scan.scan(self.data, self.places)
+        return json_scan.scan(self.data, self.places, self._shapes)
 
     @property
     def _is_sparse(self) -> bool:
@@ -120,6 +150,19 @@ class JsonTable(TextTable):
             if name.startswith("\0"):
                 irregular |= frame.drop_in_place(name).is_not_null().to_numpy()
         return frame, irregular
+
+
+def _names(paths: Iterable[list[bytes]]) -> list[str]:
+    """The dotted names. That of an undecodable or repeated key begins with NUL."""
+    names: dict[str, None] = {}
+    for column, path in enumerate(paths):
+        try:
+            name = ".".join(_decode(key.decode()).strip() for key in path)
+            name.encode()
+        except ValueError:
+            name = None
+        names[f"\0{column}" if name is None or name in names or "\0" in name else name] = None
+    return list(names)
 
 
 def _with_lists(written: "pl.Series", irregular: Array) -> "pl.Series":

@@ -8,17 +8,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from stream_nb.errors import RecordError
-from stream_nb.model.model import BINNED, NUMBERS
+from stream_nb.model.model import BINNED, COUNTED, NUMBERS
 from stream_nb.model.rows import Rows
 from stream_nb.native.arrays import NONE, Array
 from stream_nb.records import values
 from stream_nb.records.batch import Distinct, TypedRows, any_too_large, blank_rows, with_records
 from stream_nb.records.inference import SAMPLE
 from stream_nb.records.limits import MAX_NUMBER
+from stream_nb.records.names import object_prefixes
 from stream_nb.records.rules import NUMBER
 from stream_nb.records.sample import WHOLE_RECORDS
 from stream_nb.records.schema import Schema, Typed, as_mapping
 from stream_nb.records.table import Table
+from stream_nb.settings import TEXT_KINDS
 
 if TYPE_CHECKING:
     from stream_nb.records.columns import Columns
@@ -53,7 +55,7 @@ class Encoder:
         self._unsampled: int | None = None  # the next row that must be, if typing has met it
         self._numbers: dict[int, int] = {}  # by row, of those that the sample's `latest` has
         self._refused: dict[int, RecordError] = {}
-        self._frames: tuple[Any, tuple[Any, Array]] | None = None
+        self._frames: tuple[Any, tuple[Any, ...]] | None = None
         if learning and table.size and not schema.settled:
             schema.check_times(table.records(SAMPLE))
         self._look_at_first_records()
@@ -191,26 +193,33 @@ class Encoder:
         targets = self._targets or Distinct([], np.arange(0))
         return targets.converted(self.schema.rules["label"].by_row)
 
-    @property
-    def _frame(self) -> tuple[Any, Array]:
-        """The table's columns. They are read again if the numeric fields change."""
-        schema, table = self.schema, self._table
+    def _read(self) -> tuple[Any, ...]:
+        """The columns, irregular rows, bags and their shapes, read again if the fields change."""
+        schema = self.schema
         numeric = {*schema.groups[NUMBERS], *schema.groups[BINNED], schema.settings.weight}
-        if not self._frames or self._frames[0] != numeric:
+        texts = (name for name in schema.groups[COUNTED] if schema.fields[name].kind in TEXT_KINDS)
+        shapes = schema.names.bags_around(texts)
+        if not self._frames or self._frames[0] != (numeric, shapes):
+            table = self._table.with_bags(shapes)
             matches = zip(table.names, schema.names.match(table.names), strict=True)
-            self._frames = numeric, table.columns([n for n, match in matches if match in numeric])
+            wanted = [name for name, match in matches if match in numeric]
+            frame, irregular = table.columns(wanted) if table.names else Table.columns(table, ())
+            bags, odd = table.bags()
+            self._frames = (numeric, shapes), (frame, irregular | odd, bags, shapes)
         return self._frames[1]
 
     def _by_column(self, start: int, stop: int) -> tuple[Rows, list[Any], Array]:
         """The rows and their labels, and which of the rows are left to be typed by row."""
         schema = self.schema
-        if stop - start <= _FEW or not self._table.names or self._frame[0] is None:
+        if stop - start <= _FEW or (read := self._read())[0] is None:
             return blank_rows(stop - start, schema), [], np.ones(stop - start, np.bool_)
-        from stream_nb.records.columns import Columns
+        from stream_nb.records.bags import BagColumns, between
 
-        frame, irregular = self._frame[0][start:stop], self._frame[1][start:stop]
+        frame, irregular, bags, shapes = read
+        frame, irregular = frame[start:stop], irregular[start:stop]
         frame.columns = schema.names.match(frame.columns)
-        columns, labels = Columns(frame), list[Any]()
+        bags = {name: between(bag, start, stop) for name, bag in bags.items()}
+        columns, labels = BagColumns(frame, bags, shapes), list[Any]()
         rows = self._features(columns, stop - start)
         if self._learning:
             labels, rows.steps["label"] = self._labels(columns, start, stop)
@@ -221,13 +230,28 @@ class Encoder:
                     rows.steps["weight"] *= self._weights[start:stop]
                 columns.by_row |= rows.steps["weight"] > MAX_NUMBER
         left = irregular | columns.by_row
+        objects = () if self._table.has_fixed_names else object_prefixes(shapes)
         for name in frame.columns:
-            if not schema.knows(name) and self._matters(name, frame[name].dtype):
+            if name.startswith(objects) or (
+                not schema.knows(name) and self._matters(name, frame[name].dtype)
+            ):
                 left |= columns.present(name, inside=bool(schema.names.container_of(name)))
             elif self._learning and name in schema.sample.fields:
                 unseen = max(self._looked - start, 0)
                 left[unseen:] |= columns.present(name, inside=False)[unseen:]
+        for name in filter(self._needs_rows, columns.bags):
+            left[columns.bags[name]["row"].to_numpy()] = True
         return rows, labels, left
+
+    def _needs_rows(self, name: str) -> bool:
+        """Whether the records with this field of a bag must be typed by row."""
+        schema, field = self.schema, self.schema.fields.get(name)
+        return (
+            field is None
+            or field.kind not in (*TEXT_KINDS, "ignored")
+            or (self._learning and name in schema.sample.fields)
+            or name in schema.settings.roles.values()
+        )
 
     def _features(self, columns: "Columns", size: int) -> Rows:
         """Neighbouring fields with one rule are read in one call."""

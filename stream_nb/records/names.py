@@ -1,6 +1,7 @@
 """Field names: nested keys become dotted names, and names match regardless of spaces and case."""
 
 import copy
+import enum
 import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
@@ -12,6 +13,13 @@ from stream_nb.records.values import Numeral, as_float, is_sequence, spelling
 
 _SINGLE = (str, float, int, type(None))
 _PLAIN = {*_SINGLE, bool, Numeral}
+
+
+class Shape(enum.Flag):
+    """What a bag is written as."""
+
+    LIST = 1
+    OBJECT = 2
 
 
 class Names:
@@ -100,10 +108,21 @@ class Names:
         folded = name.casefold()
         if folded in self._texts and folded not in self._bags:
             if isinstance(container, Mapping):
-                return any(v is not None and math.isnan(_number(v)) for v in container.values())
+                return any(v is not None and math.isnan(bag_count(v)) for v in container.values())
             return any(isinstance(item, Mapping) or is_sequence(item) for item in container)
         unordered = folded not in self._whole and self._positional.get(folded) is False
         return folded in self._bags or (unordered and not isinstance(container, Mapping))
+
+    def bags_around(self, fields: Iterable[str]) -> dict[str, Shape]:
+        """The names at which a bag would give one of these fields, with the shapes it may have."""
+        paths = (field.split(".") for field in fields)
+        names = {".".join(path[: i + 1]) for path in paths for i in range(len(path))}
+        shapes = {
+            name: Shape(self.is_bag(name, [0]) + 2 * self.is_bag(name, {"key": "word"}))
+            for name in sorted(names)
+            if self.container_of(name) is None
+        }
+        return {name: shape for name, shape in shapes.items() if shape}
 
     def container_of(self, name: str) -> str | None:
         """The known field that takes whole the object in which a dotted name would lie."""
@@ -142,6 +161,11 @@ class Names:
                 raise RecordError(f"the record has {TOO_WIDE}")
 
 
+def object_prefixes(shapes: Mapping[str, Shape]) -> tuple[str, ...]:
+    """How the names begin of the columns that would show a bag as an ordinary object."""
+    return tuple(f"{name}." for name, shape in shapes.items() if Shape.OBJECT in shape)
+
+
 def lies_in(name: str, outer: str) -> bool:
     """Whether a field is `outer` itself, or inside the object of that name."""
     return f"{name.strip()}.".casefold().startswith(f"{outer.strip()}.".casefold())
@@ -169,9 +193,9 @@ def _gather_bag(bag: Any, name: str, depth: int, flat: dict[str, Any]) -> None:
                     value, name if isinstance(value, Mapping) else f"{name}.*", depth, found
                 )
                 counts[key] = 1.0
-            elif 0 <= (count := _number(value)) < math.inf:
+            elif 0 <= (count := bag_count(value)) < math.inf:
                 counts[key] = count
-            elif token := _token(value):
+            elif token := bag_token(value):
                 counts[f"{key}={token}"] = 1.0
         found[name] = counts
     else:
@@ -191,23 +215,24 @@ def _add_tokens(value: Any, name: str, depth: int, found: dict[str, Any]) -> Non
     elif not isinstance(value, _SINGLE) and is_sequence(value):
         for item in value:
             _add_tokens(item, name, depth + 1, found)
-    elif token := _token(value):
+    elif token := bag_token(value):
         found.setdefault(name, []).append(token)
         if len(found) > MAX_FIELDS:
             raise RecordError(f"the record has {TOO_WIDE}")
 
 
-def _token(value: Any) -> str | None:
+def bag_token(value: Any) -> str | None:
     """A value in a bag. A number that is not whole keeps one digit, so that it comes again."""
     if _is_token(value):
         return str(value).strip()
-    text, number = spelling(value), _number(value)
+    text, number = spelling(value), bag_count(value)
     if text in ("true", "false") or not math.isfinite(number) or (text and text.isdecimal()):
         return text
     return f"{number:.0f}" if number.is_integer() else f"{float(f'{number:.1g}'):g}"
 
 
-def _number(value: Any) -> float:
+def bag_count(value: Any) -> float:
+    """A value in a bag as a number, or NaN."""
     try:
         return as_float(value)
     except RecordError:

@@ -10,7 +10,7 @@ import numpy as np
 
 from stream_nb.errors import RecordError
 from stream_nb.native.arrays import Array
-from stream_nb.records.names import Names, lies_in
+from stream_nb.records.names import Names, Shape, lies_in
 from stream_nb.settings import Field
 
 if TYPE_CHECKING:
@@ -36,6 +36,14 @@ class Table(ABC):
     def columns(self, numeric: Collection[str]) -> tuple["pl.DataFrame | None", Array]:
         """The columns, best parsed as numbers where `numeric` names them; the irregular rows."""
         return None, np.ones(self.size, np.bool_)
+
+    def with_bags(self, shapes: Mapping[str, Shape]) -> "Table":
+        """The same records. It may offer these bags in `bags`, and leave them out of `columns`."""
+        return self
+
+    def bags(self) -> tuple[dict[str, "pl.DataFrame"], Array]:
+        """The fields of bags, in the form that bags.py describes; more irregular rows."""
+        return {}, np.zeros(self.size, np.bool_)
 
     def matrix(self, names: list[str]) -> Array | None:
         """The table as a C-ordered float64 matrix, if it has just these columns, all of numbers."""

@@ -263,6 +263,20 @@ def test_bags_agree(seed, bag, tmp_path):
     assert as_messages(case) == by_command(case, tmp_path, "jsonl") == expected
 
 
+@pytest.mark.parametrize("bag", BAGS)
+@pytest.mark.parametrize("seed", range(3))
+def test_bags_agree_once_their_kinds_are_final(seed, bag, tmp_path):
+    """From then on they are typed by column."""
+    case, usual = generated(seed, bag=BAGS[bag]), BAGS[bag][0]
+    first = [{"bag": usual[i % len(usual)]} for i in range(1100)]
+    case.start.learn_many(first, ["a"] * len(first))
+    frames = [] if bag == "keys" else [pl.DataFrame, pa.Table.from_pylist]
+    expected = check_python_calls(case, [list, *frames])
+    assert as_messages(case) == expected
+    for form in ["jsonl", "parquet"][: 1 + bool(frames)]:
+        assert by_command(case, tmp_path, form) == expected, form
+
+
 @pytest.mark.parametrize("seed", range(60))
 def test_the_calls_agree_on_any_python_value(seed):
     check_python_calls(generated(seed, python=True), [list, objects])

@@ -7,7 +7,7 @@ from stream_nb.records.encoder import Encoder
 from stream_nb.records.sample import Sample
 from stream_nb.records.schema import Schema
 from stream_nb.records.table import Table
-from stream_nb.settings import Settings
+from stream_nb.settings import Field, Settings
 
 
 def cut(text_format, data, step=None):
@@ -42,9 +42,11 @@ class _WithoutColumns(Table):
         return self._table.record(row)
 
 
-def check_columns_equal_records(table, fields, **settings):
+def check_columns_equal_records(table, fields, inferred=(), **settings):
     """The fast way must give the same values, labels, new fields and refusals as the plain one."""
-    schema = Schema(Settings.parse({"label": "y", "fields": fields} | settings), {}, {}, Sample())
+    parsed = Settings.parse({"label": "y", "fields": fields} | settings)
+    kinds = {name: Field(kind) for name, kind in dict(inferred).items()}
+    schema = Schema(parsed, kinds, dict.fromkeys(kinds, "a reason"), Sample())
     for learning in (True, False):
         assert _typed(table, schema, learning) == _typed(_WithoutColumns(table), schema, learning)
 
