@@ -1,13 +1,14 @@
 """The batches that pass between the stages of a pipeline, after a source's `SourceBatch`."""
 
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_nb.connectors.source import Pause, SourceBatch
+from stream_nb.connectors.source import SourceBatch, SourceEvent
 from stream_nb.errors import RecordError
-from stream_nb.learner.learner import Learner
+from stream_nb.learner.learner import Learner, Predictions
+from stream_nb.native.arrays import Array
 from stream_nb.records.batch import TypedRows
 
 
@@ -52,4 +53,14 @@ class TypedBatch(NamedTuple):
         return self._replace(typed=typed._replace(rows=rows, accepted=accepted, rejected=rejected))
 
 
-TypedStream = Iterator[TypedBatch | Pause]
+class ScoredBatch(NamedTuple):
+    """Predictions for some rows of a source's table, each made before its record was learned."""
+
+    batch: TypedBatch
+    rows: Array
+    predictions: Predictions
+    explanations: list[Any]
+    learned: Array  # how many records the model had learned at each row
+
+
+TypedStream = Iterator[TypedBatch | SourceEvent]

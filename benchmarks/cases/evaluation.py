@@ -47,7 +47,7 @@ def _score(path: Path, with_metrics: bool) -> None:
     from stream_nb.connectors.endpoints import Endpoints
     from stream_nb.evaluation.metrics import Metrics
     from stream_nb.pipeline.build import RunConfig, Task, build_pipeline
-    from stream_nb.pipeline.learning import new_learner
+    from stream_nb.pipeline.open_model import new_learner
     from stream_nb.pipeline.scoring import TestThenTrain
 
     learner, metrics = new_learner({"label": data.LABEL}), Metrics(live=False)

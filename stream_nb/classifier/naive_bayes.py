@@ -7,9 +7,9 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-from stream_nb.classifier.cures import python_cures, reword_logs
 from stream_nb.classifier.locks import fork_safe_lock
 from stream_nb.classifier.misfits import Misfits
+from stream_nb.classifier.python_messages import python_cures, reword_logs
 from stream_nb.classifier.tables import (
     FieldWarnings,
     learn_table,

@@ -8,7 +8,7 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
-from stream_nb.classifier.cures import for_python, python_cures, reword_logs
+from stream_nb.classifier.python_messages import for_python, python_cures, reword_logs
 from stream_nb.classifier.tables import describe_set_aside, set_aside
 from stream_nb.connectors.source import MAX_ROWS
 from stream_nb.errors import SettingsError

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from stream_nb.cli import crosscheck, init, learn, manage, predict, promote, replay, serve, terminal
-from stream_nb.cli.groups import with_groups
+from stream_nb.cli.option_groups import with_groups
 from stream_nb.errors import SettingsError, StreamNBError
 
 app = typer.Typer(

@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 import msgspec
 
-from stream_nb.cli.options import Input
+from stream_nb.cli.options import InputOptions
 from stream_nb.errors import RecordError
 from stream_nb.records.schema import Schema
 from stream_nb.settings import Kind
@@ -28,7 +28,7 @@ _SUGGESTIONS = {
 
 def config_text(
     schema: Schema,
-    given: Input,
+    input_options: InputOptions,
     misfits: Mapping[str | None, RecordError] = {},
     reasons: Mapping[str, str] = {},
     remarks: Sequence[str] = (),
@@ -40,9 +40,11 @@ def config_text(
     reasons = {**schema.reasons, **reasons}
     settings = msgspec.to_builtins(schema.settings)
     settings.pop("fields", None)
-    settings |= {k: v for k, v in asdict(given).items() if v and k in _SOURCE_OPTIONS}
+    settings |= {k: v for k, v in asdict(input_options).items() if v and k in _SOURCE_OPTIONS}
     lines = ["# Use it with --config FILE. Flags win over it.", *(f"# {text}" for text in remarks)]
-    if given.schema_registry and not _PLAIN_REGISTRY.fullmatch(given.schema_registry):
+    if input_options.schema_registry and not _PLAIN_REGISTRY.fullmatch(
+        input_options.schema_registry
+    ):
         del settings["schema_registry"]
         lines.append("# schema_registry is left out, since its URL may hold a secret. Add it here.")
     lines += [f"{key} = {_toml(value)}" for key, value in settings.items()]

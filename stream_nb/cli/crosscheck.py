@@ -6,26 +6,38 @@ from typing import Any
 import typer
 
 from stream_nb.cli import terminal
-from stream_nb.cli.options import AsJson, Input, Shape, Sources, Tuning, Writing
+from stream_nb.cli.options import (
+    AsJson,
+    InputOptions,
+    ModelOptions,
+    OutputOptions,
+    ScoringOptions,
+    Sources,
+)
 from stream_nb.errors import StreamNBError
 
 log = logging.getLogger(__name__)
 
 
 def crosscheck(
-    sources: Sources = None, *, shape: Shape, tuning: Tuning, given: Input, as_json: AsJson = False
+    sources: Sources = None,
+    *,
+    model_options: ModelOptions,
+    scoring: ScoringOptions,
+    input_options: InputOptions,
+    as_json: AsJson = False,
 ) -> None:
     """Feed the same records to river, and compare statistics and posteriors."""
     from stream_nb.cli import running
     from stream_nb.cli.run_config import run_config
     from stream_nb.evaluation.crosscheck.comparison import Comparison, DisagreementError
     from stream_nb.pipeline.build import Task, build_pipeline
-    from stream_nb.pipeline.learning import new_learner
+    from stream_nb.pipeline.open_model import new_learner
 
-    learner = new_learner(shape.settings(tuning))
+    learner = new_learner(model_options.settings(scoring))
     comparison, config = (
         Comparison(learner),
-        run_config(sources, given, Writing(), bounded=True),
+        run_config(sources, input_options, OutputOptions(), bounded=True),
     )
     pipeline = build_pipeline(config, Task(lambda: learner, comparison=comparison))
     try:

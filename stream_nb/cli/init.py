@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from stream_nb.cli.options import Input, Shape, Sources, Tuning, Writing
+from stream_nb.cli.options import InputOptions, ModelOptions, OutputOptions, ScoringOptions, Sources
 from stream_nb.errors import RecordError
 
 if TYPE_CHECKING:
@@ -16,7 +16,13 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def init(sources: Sources = None, *, shape: Shape, tuning: Tuning, given: Input) -> None:
+def init(
+    sources: Sources = None,
+    *,
+    model_options: ModelOptions,
+    scoring: ScoringOptions,
+    input_options: InputOptions,
+) -> None:
     """Try kinds and settings on a sample, and print the best as a commented config."""
     from stream_nb.cli.config_text import config_text
     from stream_nb.cli.run_config import run_config
@@ -25,7 +31,10 @@ def init(sources: Sources = None, *, shape: Shape, tuning: Tuning, given: Input)
     from stream_nb.pipeline.tuning import MIN_RECORDS, tune
     from stream_nb.records.schema import Schema
 
-    settings, config = shape.settings(tuning), run_config(sources, given, Writing(), bounded=True)
+    settings, config = (
+        model_options.settings(scoring),
+        run_config(sources, input_options, OutputOptions(), bounded=True),
+    )
     sampler = Sampler(config.endpoints.source())
     learner = run_replay(config, settings, ReplayOptions(), source=sampler).learner
     records = sampler.records
@@ -45,7 +54,7 @@ def init(sources: Sources = None, *, shape: Shape, tuning: Tuning, given: Input)
         schema = Schema(schema.settings.changed(changes), schema.fields)
     else:
         said = [f"Nothing was tried: it takes two classes, and {MIN_RECORDS} records with a label."]
-    typer.echo(config_text(schema, given, misfitting, reasons, said), nl=False)
+    typer.echo(config_text(schema, input_options, misfitting, reasons, said), nl=False)
     log.info("%s", "\n".join(said))
 
 

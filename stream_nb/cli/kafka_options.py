@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from stream_nb.cli.groups import Group
+from stream_nb.cli.option_groups import OptionGroup
 from stream_nb.connectors.kafka.address import Address, is_kafka
 from stream_nb.connectors.kafka.options import EARLIEST, LATEST, KafkaOptions, read_properties
 from stream_nb.errors import RecordError, SettingsError
@@ -24,7 +24,7 @@ def _text(metavar: str, help_text: str, *names: str) -> Any:
 
 
 @dataclass
-class Kafka(Group):
+class KafkaFlags(OptionGroup):
     start: Annotated[
         str | None, _text("WHEN", "earliest (the default), latest, a time, or 2h for so long ago.")
     ] = None

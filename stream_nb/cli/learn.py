@@ -9,15 +9,15 @@ from typer import Option
 
 from stream_nb.cli import serve
 from stream_nb.cli.options import (
-    Input,
+    InputOptions,
+    ModelOptions,
     ModelPath,
+    OutputOptions,
     ResetFields,
-    Resuming,
-    Shape,
+    ScoringOptions,
+    SnapshotOptions,
     Sources,
     Traced,
-    Tuning,
-    Writing,
     names_in,
 )
 
@@ -28,12 +28,12 @@ def learn(
     sources: Sources = None,
     *,
     model: ModelPath,
-    shape: Shape,
-    tuning: Tuning,
-    resuming: Resuming,
-    given: Input,
-    writing: Writing,
-    web: serve.Serving,
+    model_options: ModelOptions,
+    scoring: ScoringOptions,
+    snapshot_options: SnapshotOptions,
+    input_options: InputOptions,
+    output_options: OutputOptions,
+    http_options: serve.HttpOptions,
     trace: Traced = None,
     again: Annotated[bool, Option("--again", help="Learn what was read before once more.")] = False,
     reset_field: ResetFields = None,
@@ -47,13 +47,19 @@ def learn(
     from stream_nb.cli.run_config import run_config
     from stream_nb.evaluation.metrics import Metrics
     from stream_nb.pipeline.build import Task, build_pipeline
-    from stream_nb.pipeline.learning import open_model
-    from stream_nb.pipeline.unfinished import without_half_record
+    from stream_nb.pipeline.open_model import open_model
+    from stream_nb.pipeline.partial_record import without_half_record
     from stream_nb.snapshots.directory import ModelDirectory
 
-    directory, every, settings = ModelDirectory(model), resuming.every(), shape.settings(tuning)
-    with serve.listening(web) as listener:
-        config = run_config(sources, given, writing, learner_name=PurePath(model).name, trace=trace)
+    directory, every, settings = (
+        ModelDirectory(model),
+        snapshot_options.every(),
+        model_options.settings(scoring),
+    )
+    with serve.listening(http_options) as listener:
+        config = run_config(
+            sources, input_options, output_options, learner_name=PurePath(model).name, trace=trace
+        )
         config = dataclasses.replace(config, again=again)
         with (
             running.stopping_on_signals(config.stop),

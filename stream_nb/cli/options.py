@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from stream_nb.cli.groups import Group
-from stream_nb.cli.kafka_options import Kafka
+from stream_nb.cli.kafka_options import KafkaFlags
+from stream_nb.cli.option_groups import OptionGroup
 from stream_nb.errors import SettingsError
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ def names_in(lists: list[str] | None) -> list[str]:
 
 
 @dataclass
-class Shape(Group, configurable=False):
+class ModelOptions(OptionGroup, configurable=False):
     """The settings that shape the statistics."""
 
     label: Annotated[str | None, _text("FIELD", "The field that holds the class.")] = None
@@ -89,7 +89,7 @@ class Shape(Group, configurable=False):
         int | None, Option(metavar="N", min=1, help="Events that may wait. [default: 1000000]")
     ] = None
 
-    def settings(self, tuning: "Tuning") -> dict[str, Any]:
+    def settings(self, scoring: "ScoringOptions") -> dict[str, Any]:
         """Only those that were given, with the flags laid over the config file."""
         given = {key: value for key, value in asdict(self).items() if value}
         fields: dict[str, str] = {}
@@ -98,7 +98,7 @@ class Shape(Group, configurable=False):
                 kind = "ignored" if flag == "ignore" else flag
                 if fields.setdefault(name, kind) != kind:
                     raise SettingsError(f"{name!r} cannot be both {fields[name]} and {kind}.")
-        settings = tuning.settings()
+        settings = scoring.settings()
         if self.classes:
             given["classes"] = names_in(self.classes)
         if self.label_map:
@@ -110,7 +110,7 @@ class Shape(Group, configurable=False):
 
 
 @dataclass
-class Tuning(Group, configurable=False):
+class ScoringOptions(OptionGroup, configurable=False):
     """The settings that may change at any time."""
 
     id: Annotated[str | None, _text("FIELD", "The field that names a record in output.")] = None
@@ -141,7 +141,7 @@ class Tuning(Group, configurable=False):
 
 
 @dataclass
-class Input(Kafka):
+class InputOptions(KafkaFlags):
     """How sources are read."""
 
     format: Annotated[
@@ -178,7 +178,7 @@ class Input(Kafka):
 
 
 @dataclass
-class Writing(Group):
+class OutputOptions(OptionGroup):
     """How predictions are written."""
 
     output: Annotated[str | None, _text("TARGET", "A file, a topic, or - for stdout.")] = None
@@ -197,7 +197,7 @@ class Writing(Group):
 
 
 @dataclass
-class Resuming(Group):
+class SnapshotOptions(OptionGroup):
     """How `learn` keeps and takes up its work."""
 
     snapshot_every: Annotated[

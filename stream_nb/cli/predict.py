@@ -8,14 +8,21 @@ from typing import Annotated
 from typer import Option
 
 from stream_nb.cli import serve
-from stream_nb.cli.options import Input, ModelPath, Sources, Traced, Tuning, Writing
+from stream_nb.cli.options import (
+    InputOptions,
+    ModelPath,
+    OutputOptions,
+    ScoringOptions,
+    Sources,
+    Traced,
+)
 from stream_nb.errors import SettingsError
 
 log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass
-class Watching(serve.Serving, configurable=False):
+class PredictorHttpOptions(serve.HttpOptions, configurable=False):
     """The address in a config is the learner's, which a predictor must not take."""
 
 
@@ -23,10 +30,10 @@ def predict(
     sources: Sources = None,
     *,
     model: ModelPath,
-    tuning: Tuning,
-    given: Input,
-    writing: Writing,
-    web: Watching,
+    scoring: ScoringOptions,
+    input_options: InputOptions,
+    output_options: OutputOptions,
+    http_options: PredictorHttpOptions,
     trace: Traced = None,
     state: Annotated[
         str | None, Option(metavar="DIR", help="Where --follow keeps its place in the log.")
@@ -45,20 +52,28 @@ def predict(
     from stream_nb.pipeline.predictor_state import default_place, follows_a_log, open_state
     from stream_nb.snapshots.directory import ModelDirectory
 
-    writing.output, directory = writing.output or "-", ModelDirectory(model)
+    output_options = dataclasses.replace(output_options, output=output_options.output or "-")
+    directory = ModelDirectory(model)
     with contextlib.ExitStack() as stack:
-        listener = stack.enter_context(serve.listening(web))
-        config = run_config(sources, given, writing, learning=False, trace=trace)
-        follower = ModelFollower(directory, tuning.settings())
+        listener = stack.enter_context(serve.listening(http_options))
+        config = run_config(sources, input_options, output_options, learning=False, trace=trace)
+        follower = ModelFollower(directory, scoring.settings())
         task = Task(follower, learning=False, trace_of=follower.trace_of)
         if follows_a_log(config.endpoints):
             place = ModelDirectory(state or default_place(config.endpoints, directory))
-            saved = stack.enter_context(open_state(place, directory, again, given.overwrite))
+            saved = stack.enter_context(
+                open_state(place, directory, again, input_options.overwrite)
+            )
             task = dataclasses.replace(task, saved_to=saved)
             # An output topic's group remembers what was sent, under a name that only this run has.
             name = f"predict-{saved.progress.model_id}"
             config = run_config(
-                sources, given, writing, learning=False, learner_name=name, trace=trace
+                sources,
+                input_options,
+                output_options,
+                learning=False,
+                learner_name=name,
+                trace=trace,
             )
         elif state or again:
             raise SettingsError("--state and --again are for a log that is read with --follow.")
@@ -69,7 +84,7 @@ def predict(
 
             backend = PredictorBackend(config, task, follower)
             with serving(backend, listener, config.stop):
-                running.run(pipeline := backend.pipeline, config, backend.on_step)
+                running.run(pipeline := backend.pipeline, config, backend.on_slice)
         else:
             running.run(pipeline := build_pipeline(config, task), config)
     later = "" if follower.trace_of(follower.learner) == first else ", and from later ones"

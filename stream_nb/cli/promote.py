@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from stream_nb.cli.groups import Group
-from stream_nb.cli.limits import Limits
-from stream_nb.cli.options import Input, ModelPath, Writing
+from stream_nb.cli.option_groups import OptionGroup
+from stream_nb.cli.options import InputOptions, ModelPath, OutputOptions
+from stream_nb.cli.score_limits import Limits
 from stream_nb.errors import SettingsError, StreamNBError
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ _MOST_REFUSED = 0.05  # of a check's records; the score of the rest would hide t
 
 
 @dataclass
-class RareClass(Group):
+class RareClass(OptionGroup):
     positive: Annotated[
         str | None, Option(metavar="LABEL", help="The class of --min-recall and --min-precision.")
     ] = None
@@ -40,7 +40,7 @@ def promote(
     ] = None,
     limits: Limits,
     rare: RareClass,
-    given: Input,
+    input_options: InputOptions,
 ) -> None:
     """Publish a snapshot, without its stored events, to the directory that predictors follow.
 
@@ -54,9 +54,9 @@ def promote(
         raise SettingsError("--check needs a limit to pass, such as --min-accuracy 0.9.")
     if limits and not check:
         raise SettingsError("The limits need labelled records to score. Name them with --check.")
-    if given.follow:
+    if input_options.follow:
         raise SettingsError("A check must come to an end. Leave out --follow.")
-    config = run_config(check, given, Writing(), bounded=True) if check else None
+    config = run_config(check, input_options, OutputOptions(), bounded=True) if check else None
 
     def judge(state: dict[str, Any]) -> None:
         if config:

@@ -7,9 +7,16 @@ from typing import Annotated
 from typer import Context, Option
 
 from stream_nb.cli.command_line import command_line
-from stream_nb.cli.limits import Limits
-from stream_nb.cli.options import AsJson, Input, Shape, Sources, Tuning, Writing
-from stream_nb.cli.replay_options import Judging, Trial
+from stream_nb.cli.options import (
+    AsJson,
+    InputOptions,
+    ModelOptions,
+    OutputOptions,
+    ScoringOptions,
+    Sources,
+)
+from stream_nb.cli.replay_options import ReplayInputOptions, ReportOptions
+from stream_nb.cli.score_limits import Limits
 from stream_nb.errors import SettingsError
 
 log = logging.getLogger(__name__)
@@ -21,13 +28,13 @@ def replay(
     model: Annotated[
         str | None, Option(metavar="DIR", help="Start from this model, which is left as it is.")
     ] = None,
-    shape: Shape,
-    tuning: Tuning,
-    trial: Trial,
-    judging: Judging,
+    model_options: ModelOptions,
+    scoring: ScoringOptions,
+    replay_input: ReplayInputOptions,
+    report_options: ReportOptions,
     limits: Limits,
-    given: Input,
-    writing: Writing,
+    input_options: InputOptions,
+    output_options: OutputOptions,
     as_json: AsJson = False,
     context: Context,
 ) -> None:
@@ -38,24 +45,26 @@ def replay(
     from stream_nb.pipeline.pipeline import Pipeline
     from stream_nb.pipeline.replay import ReplayOptions, run_replay
 
-    config = run_config(trial.take_specs(sources or []), given, writing, bounded=True)
-    if writing.output and trial.compare:
+    config = run_config(
+        replay_input.take_specs(sources or []), input_options, output_options, bounded=True
+    )
+    if output_options.output and replay_input.compare:
         raise SettingsError(
             "--output takes the predictions of one model, and --compare has several. "
             "Keep the winner with --write-config, and replay with that."
         )
     options = ReplayOptions(
         model,
-        **asdict(trial),
-        positive=judging.positive,
-        window=judging.window,
-        rank_by=judging.rank_by,
+        **asdict(replay_input),
+        positive=report_options.positive,
+        window=report_options.window,
+        rank_by=report_options.rank_by,
     )
-    results = Results(judging, limits, given, as_json, command_line(context))
+    results = Results(report_options, limits, input_options, as_json, command_line(context))
 
     def run(pipeline: Pipeline) -> None:
         results.reserve(config.endpoints)
         running.run(pipeline, config)
         log.info("%s", running.summary(pipeline))
 
-    results.publish(run_replay(config, shape.settings(tuning), options, run=run))
+    results.publish(run_replay(config, model_options.settings(scoring), options, run=run))

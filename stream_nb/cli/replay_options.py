@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from typer import Option
 
-from stream_nb.cli.groups import Group
+from stream_nb.cli.option_groups import OptionGroup
 
 Figure = Literal[
     "accuracy", "balanced_accuracy", "kappa", "precision", "recall", "f1", "roc_auc",
@@ -16,7 +16,7 @@ Figure = Literal[
 
 
 @dataclass
-class Trial(Group):
+class ReplayInputOptions(OptionGroup):
     """What is replayed, and in which order."""
 
     frozen: Annotated[bool, Option("--frozen", help="Score --model without learning.")] = False
@@ -48,7 +48,7 @@ class Trial(Group):
 
 
 @dataclass
-class Judging(Group):
+class ReportOptions(OptionGroup):
     """What is made of the outcome."""
 
     positive: Annotated[

@@ -10,11 +10,11 @@ import typer
 
 from stream_nb.cli import terminal
 from stream_nb.cli.config_text import config_text
-from stream_nb.cli.limits import Limits
-from stream_nb.cli.options import Input
-from stream_nb.cli.replay_options import Judging
+from stream_nb.cli.options import InputOptions
+from stream_nb.cli.replay_options import ReportOptions
+from stream_nb.cli.score_limits import Limits
 from stream_nb.connectors.endpoints import Endpoints, check_targets
-from stream_nb.connectors.output import STDOUT, Output
+from stream_nb.connectors.files.output import STDOUT, Output
 from stream_nb.errors import SettingsError
 from stream_nb.evaluation.mutual_information import informative_fields
 from stream_nb.evaluation.report import Table, remarks, report_page, tables
@@ -29,46 +29,50 @@ _CLASSES = 12  # in the terminal
 class Results:
     """The outputs of a replay: tables or JSON, the report, the config, and the exit status."""
 
-    judging: Judging
+    report_options: ReportOptions
     limits: Limits
-    given: Input
+    input_options: InputOptions
     as_json: bool
     command: str  # for the report
     _stdout_taken: bool = False
 
     def reserve(self, endpoints: Endpoints) -> None:
         """Check before the replay that each output can be written. No file is emptied yet."""
-        own = [target for target in (self.judging.report, self.judging.write_config) if target]
+        own = [
+            target
+            for target in (self.report_options.report, self.report_options.write_config)
+            if target
+        ]
         targets = [*filter(None, endpoints.targets), *own]
         self._stdout_taken = STDOUT in targets
         if targets.count(STDOUT) + self.as_json > 1:
             raise SettingsError("Two outputs cannot both go to stdout. Name a file for one.")
         check_targets(endpoints.inputs, targets)
         for output in map(Output, own):
-            if not self.given.overwrite:
+            if not self.input_options.overwrite:
                 output.claim(overwrite=False)
             output.write(b"")
             output.close()
 
     def publish(self, replayed: Replayed) -> None:
         """Write every output, then check the limits."""
-        judging, (result, learner, misfits) = self.judging, replayed
+        report_options, (result, learner, misfits) = self.report_options, replayed
         try:
-            check_positive(replayed, judging.positive)
+            check_positive(replayed, report_options.positive)
         except SettingsError:
             self._print(result)  # the other figures still hold
             raise
-        if judging.report:
+        if report_options.report:
             page = report_page(result, informative_fields(learner), self.command, remarks(result))
-            _write(judging.report, page, "the report")
-        if judging.write_config:
+            _write(report_options.report, page, "the report")
+        if report_options.write_config:
             _write(
-                judging.write_config,
-                config_text(learner.schema, self.given, misfits).encode(),
+                report_options.write_config,
+                config_text(learner.schema, self.input_options, misfits).encode(),
                 "the config",
             )
         self._print(result)  # after the files, which a reader that leaves early must not cost
-        self.limits.check(result, judging.positive)
+        self.limits.check(result, report_options.positive)
 
     def _print(self, result: dict[str, Any]) -> None:
         if self.as_json:

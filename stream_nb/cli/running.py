@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from stream_nb.batches import TypedBatch
 from stream_nb.cli import terminal
 from stream_nb.connectors.endpoints import STDIN
-from stream_nb.connectors.output import STDOUT
+from stream_nb.connectors.files.output import STDOUT
 from stream_nb.learner.learner import Learner
 from stream_nb.native.arrays import NONE
 from stream_nb.pipeline.build import RunConfig
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 def run(
     pipeline: Pipeline,
     config: RunConfig,
-    on_step: Callable[[TypedBatch | None], None] | None = None,
+    on_slice: Callable[[TypedBatch | None], None] | None = None,
 ) -> None:
     """To its end, or until a signal stops it."""
     endpoints, typing = config.endpoints, pipeline.typing
@@ -39,12 +39,12 @@ def run(
     with (
         stopping_on_signals(config.stop),
         terminal.progress(not (to_screen or from_keyboard)) as show,
-        pipeline.running() as steps,
+        pipeline.running() as slices,
     ):
-        for batch in steps:
-            if on_step:
-                on_step(batch)
-            show(pipeline.tally.progress, lambda: _status(pipeline))
+        for batch in slices:
+            if on_slice:
+                on_slice(batch)
+            show(pipeline.stats.progress, lambda: _status(pipeline))
     if typing.learning:  # its classes were not known at the start
         _warn_of_unused_costs(typing.model())
 
@@ -69,15 +69,15 @@ def _keep_freed_memory() -> None:
 
 
 def summary(pipeline: Pipeline) -> str:
-    tally, late = pipeline.tally, _late_labels(pipeline)
+    stats, late = pipeline.stats, _late_labels(pipeline)
     counts = {
         "unlabelled": pipeline.unlabelled if pipeline.typing.learning and not late else 0,
         "rejected": pipeline.rejections.count,
         "left out as misfits": pipeline.rejections.misfits,
-        "tombstones skipped": tally.skipped,
+        "tombstones skipped": stats.skipped,
     }
     others = "".join(f", {n:,} {name}" for name, n in counts.items() if n or name == "rejected")
-    read = f"Read {tally.read:,} record{'s' * (tally.read != 1)} in {tally.seconds:.1f} s{others}."
+    read = f"Read {stats.read:,} record{'s' * (stats.read != 1)} in {stats.seconds:.1f} s{others}."
     return f"{read} Late labels so far: {late}." if late else read
 
 
@@ -88,8 +88,8 @@ def _late_labels(pipeline: Pipeline) -> str:
 
 
 def _status(pipeline: Pipeline) -> str:
-    tally, metrics = pipeline.tally, pipeline.scorer.metrics
-    parts = [f"{tally.read:,} records", f"{tally.read / tally.seconds:,.0f}/s"]
+    stats, metrics = pipeline.stats, pipeline.scorer.metrics
+    parts = [f"{stats.read:,} records", f"{stats.read / stats.seconds:,.0f}/s"]
     if metrics and (accuracy := metrics.accuracy) is not None:
         parts.append(f"accuracy {accuracy:.1%}")
     if rejected := pipeline.rejections.count:

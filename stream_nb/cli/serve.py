@@ -11,13 +11,20 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from stream_nb.cli.groups import Group
-from stream_nb.cli.options import ModelPath, ResetFields, Resuming, Shape, Tuning, names_in
+from stream_nb.cli.option_groups import OptionGroup
+from stream_nb.cli.options import (
+    ModelOptions,
+    ModelPath,
+    ResetFields,
+    ScoringOptions,
+    SnapshotOptions,
+    names_in,
+)
 from stream_nb.errors import SettingsError
 
 if TYPE_CHECKING:
     from stream_nb.pipeline.build import RunConfig
-    from stream_nb.pipeline.learning import OpenModel
+    from stream_nb.pipeline.open_model import OpenModel
     from stream_nb.pipeline.pipeline import Pipeline
     from stream_nb.server.access import Listener
 
@@ -27,7 +34,7 @@ _DEFAULT_PORT = "8000"
 
 
 @dataclass
-class Serving(Group):
+class HttpOptions(OptionGroup):
     """The options of the HTTP server, and of the log."""
 
     http: Annotated[
@@ -44,10 +51,10 @@ def serve(
     *,
     model: ModelPath,
     learn: Annotated[bool, Option("--learn", help="Also learn what is posted to /learn.")] = False,
-    web: Serving,
-    shape: Shape,
-    tuning: Tuning,
-    resuming: Resuming,
+    http_options: HttpOptions,
+    model_options: ModelOptions,
+    scoring: ScoringOptions,
+    snapshot_options: SnapshotOptions,
     reset_field: ResetFields = None,
 ) -> None:
     """Answer queries by HTTP, with a live page. By default at 127.0.0.1:8000.
@@ -56,24 +63,30 @@ def serve(
     """
     from stream_nb.cli import running
     from stream_nb.pipeline.build import RunConfig
-    from stream_nb.pipeline.learning import open_model
     from stream_nb.pipeline.model_follower import ModelFollower
+    from stream_nb.pipeline.open_model import open_model
     from stream_nb.server.backends import SnapshotBackend
     from stream_nb.server.http_server import serving
     from stream_nb.snapshots.directory import ModelDirectory
 
     if reset_field and not learn:
         raise SettingsError("--reset-field changes the model, so it needs --learn.")
-    web.http = web.http or _DEFAULT_PORT
-    directory, settings, config = ModelDirectory(model), shape.settings(tuning), RunConfig()
-    with listening(web) as listener, running.stopping_on_signals(config.stop):
+    http_options.http = http_options.http or _DEFAULT_PORT
+    directory, settings, config = (
+        ModelDirectory(model),
+        model_options.settings(scoring),
+        RunConfig(),
+    )
+    with listening(http_options) as listener, running.stopping_on_signals(config.stop):
         assert listener
         if not learn:
             backend = SnapshotBackend(ModelFollower(directory, settings))
             with serving(backend, listener, config.stop):
                 backend.follow(config.stop)
             return
-        with open_model(directory, settings, names_in(reset_field), resuming.every()) as opened:
+        with open_model(
+            directory, settings, names_in(reset_field), snapshot_options.every()
+        ) as opened:
             pipeline = learn_and_serve(config, opened, listener, by_http=True)
     if saved := pipeline.committer.latest:
         total = f"{(records := opened.learner.records):,} record{'s' * (records != 1)}"
@@ -81,19 +94,21 @@ def serve(
 
 
 @contextlib.contextmanager
-def listening(web: Serving) -> Iterator["Listener | None"]:
+def listening(http_options: HttpOptions) -> Iterator["Listener | None"]:
     """Opens the socket of --http. Enter it first, so that a wrong address fails a run at once."""
-    if web.log_json:
+    if http_options.log_json:
         for handler in logging.getLogger("stream_nb").handlers:
             handler.setFormatter(_JsonFormatter())
-    if web.http is None:
-        if web.token_file:
+    if http_options.http is None:
+        if http_options.token_file:
             raise SettingsError("Nothing needs the token. Say where to listen, with --http.")
         yield None
         return
     from stream_nb.server.access import listen
 
-    listener = listen(web.http, Path(web.token_file) if web.token_file else None)
+    listener = listen(
+        http_options.http, Path(http_options.token_file) if http_options.token_file else None
+    )
     with listener.socket:
         yield listener
 
@@ -108,7 +123,7 @@ def learn_and_serve(
 
     backend = LearnerBackend(config, model, by_http)
     with serving(backend, listener, config.stop):
-        running.run(backend.pipeline, config, backend.on_step)
+        running.run(backend.pipeline, config, backend.on_slice)
     return backend.pipeline
 
 

@@ -9,20 +9,20 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from stream_nb.connectors.files.output import STDOUT
 from stream_nb.connectors.files.sink import FileSink, Ledger
 from stream_nb.connectors.files.source import FileSource, StdinSource
 from stream_nb.connectors.kafka.address import is_kafka, joined
 from stream_nb.connectors.kafka.options import KafkaOptions
 from stream_nb.connectors.kafka.sink import KafkaSink
 from stream_nb.connectors.kafka.source import KafkaSource
-from stream_nb.connectors.output import STDOUT
 from stream_nb.connectors.sink import Sink, Targets
 from stream_nb.connectors.source import (
     Origin,
-    Pause,
     Source,
     SourceBatch,
     SourceConfig,
+    SourceEvent,
     SourceStream,
 )
 from stream_nb.errors import SettingsError
@@ -163,13 +163,13 @@ def _with_ends(items: SourceStream, stop: threading.Event) -> SourceStream:
     for item in items:
         if isinstance(item, SourceBatch):
             if unended and item.origin is not unended:
-                yield Pause.END
+                yield SourceEvent.END
             unended = item.origin
-        elif item is Pause.END:
+        elif item is SourceEvent.END:
             unended = None
         yield item
     if unended and not stop.is_set():
-        yield Pause.END
+        yield SourceEvent.END
 
 
 @dataclass

@@ -18,7 +18,7 @@ class Targets(NamedTuple):
     rejected: str | None = None
 
 
-class Reached(NamedTuple):
+class InputPosition(NamedTuple):
     """How far the input is dealt with: up to a row of a batch, and in the source of late labels."""
 
     batch: SourceBatch | None = None
@@ -56,11 +56,11 @@ class Sink(Protocol):
         """What is written next comes from this origin, or else from late labels."""
         return
 
-    def advance(self, reached: Reached) -> None:
+    def advance(self, reached: InputPosition) -> None:
         """All that was written so far may go out. Called between batches."""
         return
 
-    def flush(self, reached: Reached) -> None:
+    def flush(self, reached: InputPosition) -> None:
         """Return once all that was written is delivered."""
         return
 

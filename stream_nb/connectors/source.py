@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeVar
 
-from stream_nb.formats.format import Options
+from stream_nb.formats.format import ReadOptions
 from stream_nb.native.arrays import Array
 from stream_nb.records.batch import TypedRows
 from stream_nb.records.table import Table
@@ -25,7 +25,7 @@ MAX_ROWS = 1 << 16
 class SourceConfig:
     """What a run tells each of its sources."""
 
-    options: Options = field(default_factory=Options)
+    options: ReadOptions = field(default_factory=ReadOptions)
     positions: Positions | None = None  # where to resume; None if the run keeps no snapshots
     again: bool = False  # start over, whatever the positions say
     until_end: bool = False  # a source that has no end stops at what it holds now
@@ -74,14 +74,14 @@ class SourceBatch(NamedTuple):
         return f"{self.origin.name}, " + (f"line {line}" if line else f"record {self.ids[row]}")
 
 
-class Pause(enum.Enum):
+class SourceEvent(enum.Enum):
     """What a source yields between its batches."""
 
     IDLE = enum.auto()  # all that has arrived is delivered; a source repeats this while it waits
     END = enum.auto()  # an origin has been read to its end; a source may leave this out
 
 
-SourceStream = Iterator[SourceBatch | Pause]
+SourceStream = Iterator[SourceBatch | SourceEvent]
 
 
 class StoppedError(Exception):
@@ -94,8 +94,8 @@ class Source(Protocol):
     def read(self, config: SourceConfig) -> SourceStream:
         """Deliver what has arrived, without waiting for a batch to fill.
 
-        It runs in the reading thread, yields `Pause.IDLE` every `TICK` while it is caught up, and
-        returns soon after `config.stop` is set.
+        It runs in the reading thread, yields `SourceEvent.IDLE` every `TICK` while it is caught up,
+        and returns soon after `config.stop` is set.
         """
 
     def close(self) -> None:

@@ -8,9 +8,9 @@ from pathlib import Path
 from string import Template
 from typing import Any, NamedTuple
 
+from stream_nb.evaluation.charts import ASSETS, charts
 from stream_nb.evaluation.classification import PER_CLASS
 from stream_nb.evaluation.drift import describe
-from stream_nb.evaluation.pages.charts import ASSETS, charts
 
 _TITLES = {
     "accuracy": "accuracy",

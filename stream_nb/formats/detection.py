@@ -7,7 +7,7 @@ from stream_nb.errors import StreamNBError
 from stream_nb.formats import arff
 from stream_nb.formats.delimited import Delimited
 from stream_nb.formats.dialect import sniff
-from stream_nb.formats.format import BOM, Format, Options
+from stream_nb.formats.format import BOM, Format, ReadOptions
 from stream_nb.formats.json_formats import JsonDocument, JsonLines
 from stream_nb.formats.log_lines import LogLines
 
@@ -27,7 +27,9 @@ class DetectedFormat(NamedTuple):
     lines: int = 0
 
 
-def open_format(head: bytes, suffix: str, options: Options, final: bool) -> DetectedFormat | None:
+def open_format(
+    head: bytes, suffix: str, options: ReadOptions, final: bool
+) -> DetectedFormat | None:
     """The format, or None if too little has arrived or, with `final`, there are no records."""
     is_log = options.pattern or options.multiline
     name = options.format or ("lines" if is_log else _guess(head, suffix, final))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from stream_nb.errors import SettingsError, StreamNBError
 from stream_nb.formats.csv_scan import Layout, Scan, scan
-from stream_nb.formats.format import BOM, Options
+from stream_nb.formats.format import BOM, ReadOptions
 from stream_nb.formats.number_marks import Style, styles
 from stream_nb.records.limits import MAX_FIELDS
 
@@ -64,7 +64,7 @@ class _Sample(NamedTuple):
         return self.start + int(self.found.places["start"][row])
 
 
-def sniff(head: bytes, options: Options, final: bool) -> Dialect | None:
+def sniff(head: bytes, options: ReadOptions, final: bool) -> Dialect | None:
     """The dialect, or None if no more than the header has arrived and more may come."""
     layout, start = read_layout(head, options, final)
     if options.header:
@@ -102,7 +102,7 @@ def sniff(head: bytes, options: Options, final: bool) -> Dialect | None:
     )
 
 
-def read_layout(head: bytes, options: Options, final: bool) -> tuple[Layout, int]:
+def read_layout(head: bytes, options: ReadOptions, final: bool) -> tuple[Layout, int]:
     """The separator and quoting, and where the text after a `sep=` line begins.
 
     Without a header, it begins after the comments too.
@@ -133,7 +133,7 @@ def _skip(comments: re.Pattern[bytes], head: bytes, start: int) -> int:
     return match.end() if match else start
 
 
-def _guess_separator(body: bytes, stray_quotes: bool, options: Options, final: bool) -> str:
+def _guess_separator(body: bytes, stray_quotes: bool, options: ReadOptions, final: bool) -> str:
     fits = {
         separator: _fit(scan(body, Layout(separator, stray_quotes), SAMPLE_ROWS, final), options)
         for separator in _SEPARATORS + " "
@@ -143,7 +143,7 @@ def _guess_separator(body: bytes, stray_quotes: bool, options: Options, final: b
     return " " if not fits[best][0] and fits[" "] > (True, max(0.9, fits[best][1])) else best
 
 
-def _fit(found: Scan, options: Options) -> tuple[bool, float]:
+def _fit(found: Scan, options: ReadOptions) -> tuple[bool, float]:
     """Whether the first row names an expected field, and how regular the rows are."""
     widths = found.rows["cells"].tolist()
     if not widths:
@@ -154,7 +154,7 @@ def _fit(found: Scan, options: Options) -> tuple[bool, float]:
     return named and (widths[0] > 1 or len(options.expected) == 1 or width == 1), regular
 
 
-def names_expected(row: Iterable[str], options: Options) -> bool:
+def names_expected(row: Iterable[str], options: ReadOptions) -> bool:
     return any(cell.strip().casefold() in options.expected for cell in row)
 
 
@@ -163,7 +163,7 @@ def _trimmed(row: list[str]) -> list[str]:
 
 
 def _find_header(
-    head: bytes, start: int, layout: Layout, options: Options, final: bool
+    head: bytes, start: int, layout: Layout, options: ReadOptions, final: bool
 ) -> tuple[_Sample, int]:
     """A sample, and the header's row in it.
 
@@ -191,7 +191,7 @@ def _find_header(
     return sample, top
 
 
-def _header_row(rows: list[list[str]], options: Options) -> int:
+def _header_row(rows: list[list[str]], options: ReadOptions) -> int:
     """The first row that names an expected field or is as wide as the table, and is well filled.
 
     A row that does both comes first, since a title may do either. Comments come last.
@@ -213,7 +213,7 @@ def _header_row(rows: list[list[str]], options: Options) -> int:
     return 0
 
 
-def _is_header(row: list[str], below: list[list[str]], options: Options) -> bool:
+def _is_header(row: list[str], below: list[list[str]], options: ReadOptions) -> bool:
     """Whether a row's expected names are no values, which would recur or lie among numbers."""
     named = {cell for cell in row if cell.casefold() in options.expected}
     again = any(other != row and not named.isdisjoint(other) for other in below)
@@ -224,7 +224,7 @@ def _has_number(row: list[str]) -> bool:
     return any(_NUMBER(cell) for cell in row)
 
 
-def _names(cells: list[str], options: Options) -> list[str]:
+def _names(cells: list[str], options: ReadOptions) -> list[str]:
     """The columns' names. An unnamed one goes by its position, and a repeat gets a suffix."""
     _check_is_header(cells, options)
     if (bare := cells[0].lstrip("# ")).casefold() in options.expected:
@@ -240,7 +240,7 @@ def _names(cells: list[str], options: Options) -> list[str]:
     return list(names)
 
 
-def _check_is_header(cells: list[str], options: Options) -> None:
+def _check_is_header(cells: list[str], options: ReadOptions) -> None:
     """Refuses a row of data that happens to hold the numbers by which columns are asked for."""
     named = [cell for cell in cells if cell.casefold() in options.expected]
     numbers = [int(cell) for cell in cells if cell.isdecimal() and len(cell) < 10]

@@ -21,7 +21,7 @@ _WINDOW = 1 << 14
 NOT_UTF8 = "the record is not valid UTF-8. If the file has another encoding, name it (--encoding)"
 
 
-class Options(NamedTuple):
+class ReadOptions(NamedTuple):
     """How to read a source. These belong to the source, and are not stored with a model."""
 
     format: str | None = None

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_nb.formats.decoding import Chunks
-from stream_nb.formats.format import Options
+from stream_nb.formats.format import ReadOptions
 from stream_nb.formats.json_formats import JsonDocument
 from stream_nb.formats.json_scan import BACKSLASH, BEGIN, CLOSE, END, OPEN
 from stream_nb.formats.lines import QUOTE
@@ -36,7 +36,7 @@ class _Span(NamedTuple):
     head: bytes  # its first bytes, enough for a record
 
 
-def envelope_records(chunks: Chunks, name: str, options: Options) -> Chunks | None:
+def envelope_records(chunks: Chunks, name: str, options: ReadOptions) -> Chunks | None:
     """The list, if the text is one object, and the list's objects have more expected names."""
     first = next(chunks(), b"")
     if options.multiline or not _OPENS_OBJECT(first) or _NEXT_OBJECT(first):
@@ -48,7 +48,7 @@ def envelope_records(chunks: Chunks, name: str, options: Options) -> Chunks | No
     return lambda: filter(None, _bytes_of(span, chunks()))
 
 
-def _find_list(chunks: Iterator[bytes], options: Options) -> tuple[str, _Span] | None:
+def _find_list(chunks: Iterator[bytes], options: ReadOptions) -> tuple[str, _Span] | None:
     expected = {name.partition(".")[0] for name in options.expected}
 
     def known(keys: Iterable[str]) -> int:

@@ -15,7 +15,7 @@ from stream_nb.errors import SettingsError, StreamNBError
 from stream_nb.formats.csv_scan import scan
 from stream_nb.formats.decoding import CHUNK
 from stream_nb.formats.dialect import SAMPLE_ROWS, names_expected, read_layout
-from stream_nb.formats.format import Options
+from stream_nb.formats.format import ReadOptions
 from stream_nb.formats.number_marks import has_decimal_commas
 from stream_nb.native.arrays import Array
 from stream_nb.records.limits import MAX_FIELDS
@@ -33,8 +33,8 @@ _TOP_ROWS = 20
 
 
 def workbook_as_csv(
-    file: Any, name: str, options: Options, stoppable: Callable[[Iterable[Any]], Iterable[Any]]
-) -> tuple[bytes, Options]:
+    file: Any, name: str, options: ReadOptions, stoppable: Callable[[Iterable[Any]], Iterable[Any]]
+) -> tuple[bytes, ReadOptions]:
     """One sheet: the one asked for, else the first visible one that has an expected field.
 
     Its numbers take the decimal mark of those that are stored as text, which the options then name.
@@ -114,7 +114,7 @@ def _rows(sheet: Any) -> Iterator[list[Any]]:
     return islice(sheet.iter_rows(), sheet.start[0], None)
 
 
-def _choose(sheets: Iterable[Any], options: Options) -> Any:
+def _choose(sheets: Iterable[Any], options: ReadOptions) -> Any:
     first = None
     for sheet in (sheet for sheet in sheets if sheet.start):
         top = islice(_rows(sheet), None if options.transpose else _TOP_ROWS)
@@ -124,11 +124,13 @@ def _choose(sheets: Iterable[Any], options: Options) -> Any:
     return first
 
 
-def transposed(chunks: Iterator[bytes], name: str, options: Options) -> tuple[bytes, Options]:
+def transposed(
+    chunks: Iterator[bytes], name: str, options: ReadOptions
+) -> tuple[bytes, ReadOptions]:
     """The table with its columns as rows, and the options to read it with."""
     data = _joined(chunks, name)
     layout, start = read_layout(
-        data[:CHUNK], Options(header=False, separator=options.separator), len(data) <= CHUNK
+        data[:CHUNK], ReadOptions(header=False, separator=options.separator), len(data) <= CHUNK
     )
     found = scan(data[start:], layout, MAX_FIELDS + 1, final=True)
     if len(found.rows) > MAX_FIELDS:

@@ -11,7 +11,7 @@ from river import base
 
 from stream_nb.classifier.naive_bayes import TUNABLE, NaiveBayes
 from stream_nb.errors import SettingsError
-from stream_nb.integrations import counts
+from stream_nb.integrations import token_counts
 from stream_nb.records import frames
 from stream_nb.records.values import as_float
 from stream_nb.settings import TEXT_KINDS, Settings
@@ -107,7 +107,7 @@ class NaiveBayesClassifier(base.MiniBatchClassifier):
         if self._undecided and len(X):
             if isinstance(X, list):
                 self._consider(X[:_EVIDENCE])
-            elif not self.fields and counts.are_counts(X):
+            elif not self.fields and token_counts.are_counts(X):
                 self._read_as_counts(True)
             self._decide()
         self.model.learn_many(self._table(X), y, w)
@@ -151,7 +151,7 @@ class NaiveBayesClassifier(base.MiniBatchClassifier):
     def _start(self, kind: str | None, beside: Set[Any] = frozenset()) -> None:
         """`kind` is that of the text, if there is one. The keys `beside` it are not its tokens."""
         self._kind, self._beside = kind, beside
-        fields = {counts.BAG: kind, **(self.fields or {})} if kind else self.fields
+        fields = {token_counts.BAG: kind, **(self.fields or {})} if kind else self.fields
         self.model = NaiveBayes(fields, **self.settings)
 
     def _consider(self, new: list[dict[Any, Any]]) -> None:
@@ -164,7 +164,11 @@ class NaiveBayesClassifier(base.MiniBatchClassifier):
         beside.update(name for name, n in seen.items() if n == len(records) >= _STEADY)
         amounts = [amount for x in records for name, amount in x.items() if name not in beside]
         cells = len(records) * len(seen.keys() - beside)
-        filled = counts.FILLED if mixed or any(n % 1 for n in amounts) else counts.FILLED_IF_SPARSE
+        filled = (
+            token_counts.FILLED
+            if mixed or any(n % 1 for n in amounts)
+            else token_counts.FILLED_IF_SPARSE
+        )
         self._read_as_counts(0 < len(amounts) <= filled * cells, beside)
 
     def _read_as_counts(self, wanted: bool, beside: Set[Any] = frozenset()) -> None:
@@ -180,7 +184,9 @@ class NaiveBayesClassifier(base.MiniBatchClassifier):
         if not self._kind:
             return x
         fields = {} if self.bag else {k: v for k, v in x.items() if not self._is_token(k, v)}
-        return fields | {counts.BAG: {counts.token(k): v for k, v in x.items() if k not in fields}}
+        return fields | {
+            token_counts.BAG: {token_counts.token(k): v for k, v in x.items() if k not in fields}
+        }
 
     def _is_token(self, name: Any, value: Any) -> bool:
         return name not in self._beside and _is_count(value, or_zero=True)
@@ -189,7 +195,7 @@ class NaiveBayesClassifier(base.MiniBatchClassifier):
         if not self._kind:
             return X
         if not (self._beside or isinstance(X, list)):
-            return counts.bags(X)
+            return token_counts.bags(X)
         return list(map(self._record, frames.to_table(X).records(len(X))))
 
 

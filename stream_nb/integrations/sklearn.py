@@ -16,10 +16,10 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from stream_nb.classifier.cures import python_cures
 from stream_nb.classifier.naive_bayes import TUNABLE, NaiveBayes
+from stream_nb.classifier.python_messages import python_cures
 from stream_nb.errors import RecordError, SettingsError
-from stream_nb.integrations import counts
+from stream_nb.integrations import token_counts
 from stream_nb.native.arrays import NONE, Array
 from stream_nb.records import frames
 from stream_nb.records.rules import LabelRules
@@ -199,13 +199,17 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
     def _start(self, X: Any, labels: Array, label_name: Any) -> None:
         settings, self.kind_ = self._settings(), self.kind or self._default_kind(X)
         columns = [] if isinstance(X, list) or self.kind_ in TEXT_KINDS else _column_names(X)
-        if isinstance(label_name, str) and label_name and label_name not in (*columns, counts.BAG):
+        if (
+            isinstance(label_name, str)
+            and label_name
+            and label_name not in (*columns, token_counts.BAG)
+        ):
             settings.setdefault("label", label_name)  # so that the commands can go on learning
         folded = {label.casefold() for label in labels.tolist() if isinstance(label, str)}
         settings.setdefault("case_sensitive", 0 < len(folded) < len(labels) and not self.label_map)
         parsed = Settings.parse(settings)
         if self.kind_:
-            names = [counts.BAG] if self.kind_ in TEXT_KINDS else columns
+            names = [token_counts.BAG] if self.kind_ in TEXT_KINDS else columns
             features = [name.strip() for name in names if name not in parsed.roles.values()]
             declared = {str(name): spec for name, spec in (self.fields or {}).items()}
             settings["fields"] = dict.fromkeys(features, self.kind_) | declared
@@ -214,8 +218,8 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         self.model_ = NaiveBayes(**settings)
 
     def _default_kind(self, X: Any) -> str | None:
-        if not self.fields and counts.are_counts(X):
-            if counts.as_numbers(X).min() < 0:
+        if not self.fields and token_counts.are_counts(X):
+            if token_counts.as_numbers(X).min() < 0:
                 raise SettingsError(
                     "X is mostly zeros, as token counts are, but some values are negative. If they "
                     "are measurements, pass `kind='numeric'`. If they are hashed tokens, give the "
@@ -256,9 +260,9 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
 
     def _parts(self, X: Any) -> Iterator[tuple[slice, Any]]:
         if self.kind_ in TEXT_KINDS:
-            if (matrix := counts.as_numbers(X)) is not None:
+            if (matrix := token_counts.as_numbers(X)) is not None:
                 check_non_negative(matrix, "NaiveBayesClassifier")
-            yield slice(None), counts.bags(X)
+            yield slice(None), token_counts.bags(X)
         elif sparse.issparse(X):
             for rows in gen_batches(X.shape[0], max(_DENSE_CELLS // X.shape[1], 1)):
                 yield rows, X[rows].toarray()

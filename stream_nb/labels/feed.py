@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from stream_nb.batches import TypedBatch, TypedStream
-from stream_nb.connectors.source import Pause, Positions, SourceStream
+from stream_nb.connectors.source import Positions, SourceEvent, SourceStream
 from stream_nb.errors import RecordError, StreamNBError
 from stream_nb.labels.arrivals import Arrivals, labels_of, times_of
 from stream_nb.learner.learner import Learner
@@ -66,7 +66,7 @@ class LabelFeed:
     def typed(self, source: SourceStream) -> TypedStream:
         """The typing stage of the labels, which refuses one that has no id."""
         for item in source:
-            if isinstance(item, Pause):
+            if isinstance(item, SourceEvent):
                 yield item
                 continue
             for typed in Encoder(_Narrowed(item.table, self.schema), self.schema, True).batches():
@@ -121,13 +121,13 @@ class LabelFeed:
         return self._stop.is_set() or (past and self._idle_at - self._heard_at < _SILENCE)
 
     def _read(self) -> None:
-        item = next(self._stream, Pause.END)
+        item = next(self._stream, SourceEvent.END)
         if isinstance(item, TypedBatch):
             self._load(item)
             self._heard_at = time.monotonic()
         elif isinstance(item, float):
             self._idle_at, self._heard_at = item, min(self._heard_at, item)
-        self.ended = item is Pause.END
+        self.ended = item is SourceEvent.END
 
     def _load(self, batch: TypedBatch) -> None:
         if self.batch and self.batch.source.origin is not batch.source.origin:
@@ -174,7 +174,7 @@ class LabelFeed:
 def with_pause_times(items: TypedStream) -> LabelStream:
     """Each pause as the moment at which it was noticed, which may be long before it is seen."""
     for item in items:
-        if item is not Pause.END:
+        if item is not SourceEvent.END:
             yield item if isinstance(item, TypedBatch) else time.monotonic()
 
 

@@ -7,11 +7,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from stream_nb.batches import TypedBatch
-from stream_nb.connectors.source import Pause
+from stream_nb.connectors.source import TICK, SourceEvent
 from stream_nb.labels.joiner import Joiner
 
 _IDLE = 1.0  # seconds; a shorter pause is a writer catching up, and labels must not run ahead of it
-_TICK = 0.05  # seconds
 
 
 class Idle(NamedTuple):
@@ -21,13 +20,13 @@ class Idle(NamedTuple):
 
 
 def with_idle_times(
-    items: Iterator[TypedBatch | Pause | None], joiner: Joiner | None, stop: threading.Event
+    items: Iterator[TypedBatch | SourceEvent | None], joiner: Joiner | None, stop: threading.Event
 ) -> Iterator[TypedBatch | Idle | None]:
     """The batches, with `Idle` while the source is idle and after its end. None is just a tick."""
     idle_since = math.inf
     for item in items:
         if item is not None:
-            idle_since = min(idle_since, time.monotonic()) if item is Pause.IDLE else math.inf
+            idle_since = min(idle_since, time.monotonic()) if item is SourceEvent.IDLE else math.inf
         if isinstance(item, TypedBatch):
             yield item
         else:
@@ -37,7 +36,7 @@ def with_idle_times(
         yield Idle(events_ended=True)
         if not joiner.feed or joiner.feed.ended:
             return
-        stop.wait(0 if joiner.progress > before else _TICK)
+        stop.wait(0 if joiner.progress > before else TICK)
     # Labels that were taken out of a pipe cannot be read again.
     while joiner and joiner.feed and joiner.feed.is_live_pipe:
         before = joiner.progress

@@ -32,6 +32,8 @@ class Plan(NamedTuple):
 
 
 class Joiner:
+    """Joins labels to earlier events by id, and plans what the model scores and learns."""
+
     def __init__(
         self, learner: Learner, feed: LabelFeed | None = None, delay: Delay | None = None
     ) -> None:

@@ -29,7 +29,10 @@ class Event(NamedTuple):
 
 
 class Waiting:
-    """Its result is `steps`: what the model is to do, in order, as (serial, label, is scored)."""
+    """The events that await labels, by id.
+
+    Its result is `steps`: what the model is to do, in order, as (serial, label, is scored).
+    """
 
     def __init__(self, settings: Settings, default_label: str | None) -> None:
         self.steps: list[tuple[int, str | None, bool]] = []

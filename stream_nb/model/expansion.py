@@ -41,7 +41,7 @@ class _Line(NamedTuple):
 
 
 class Expansion:
-    """Serves one list of counted fields."""
+    """Rewrites the cells of a list of counted fields into their derived terms."""
 
     def __init__(self, fields: list[Field]) -> None:
         self._needed = any(f.chars or f.words or f.count_missing for f in fields)

@@ -4,7 +4,6 @@ import functools
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from stream_nb.connectors.endpoints import Endpoints, is_pipe
@@ -15,16 +14,16 @@ from stream_nb.errors import SettingsError
 from stream_nb.evaluation.metrics import Metrics
 from stream_nb.evaluation.model_selection import Candidate
 from stream_nb.evaluation.monitor import Monitor
-from stream_nb.formats.format import Options
+from stream_nb.formats.format import ReadOptions
 from stream_nb.labels.delay import Delay
 from stream_nb.labels.feed import LabelFeed
 from stream_nb.labels.joiner import Joiner
 from stream_nb.learner.learner import Learner
-from stream_nb.pipeline.checkpointer import Checkpointer, Committer
+from stream_nb.pipeline.commit import Checkpointer, Committer
 from stream_nb.pipeline.label_input import LabelInput
-from stream_nb.pipeline.learning import OpenModel
-from stream_nb.pipeline.pipeline import Pipeline, Stage, Tally
-from stream_nb.pipeline.predictions import Layout, PredictionWriter
+from stream_nb.pipeline.open_model import OpenModel
+from stream_nb.pipeline.pipeline import Pipeline, RunStats, Stage
+from stream_nb.pipeline.predictions import PredictionLayout, PredictionWriter
 from stream_nb.pipeline.reject_rate import check_reject_rate
 from stream_nb.pipeline.rejections import Rejections
 from stream_nb.pipeline.schema_check import SchemaCheck, expecting
@@ -42,8 +41,8 @@ class RunConfig:
     """What a run reads and writes, and how."""
 
     endpoints: Endpoints = field(default_factory=Endpoints)
-    options: Options = field(default_factory=Options)
-    layout: Layout | None = None  # of the predictions, if they are written
+    options: ReadOptions = field(default_factory=ReadOptions)
+    layout: PredictionLayout | None = None  # of the predictions, if they are written
     strict: bool = False
     until_end: bool = False
     again: bool = False
@@ -81,8 +80,8 @@ def build_pipeline(config: RunConfig, task: Task, source: Source | None = None) 
     label_input = _label_input(endpoints, task)
     joiner = _joiner(endpoints, task, label_input)
     own_place = saved.writer.directory.store.rejected if saved and task.learning else None
-    tally = Tally()
-    committer = _committer(task, endpoints.follow, source, sinks, joiner, label_input, tally)
+    stats = RunStats()
+    committer = _committer(task, endpoints.follow, source, sinks, joiner, label_input, stats)
     return Pipeline(
         config=_source_config(config, task),
         source=source,
@@ -93,10 +92,10 @@ def build_pipeline(config: RunConfig, task: Task, source: Source | None = None) 
         label_input=label_input,
         joiner=joiner,
         scorer=_scorer(config, task, joiner),
-        writer=_writer(config, task, sinks, committer, tally),
+        writer=_writer(config, task, sinks, committer, stats),
         sinks=sinks,
         committer=committer,
-        tally=tally,
+        stats=stats,
     )
 
 
@@ -161,7 +160,7 @@ def _label_input(endpoints: Endpoints, task: Task) -> LabelInput | None:
         return None
     if set(sources) & set(labels):
         raise SettingsError("Labels on the same stream are joined anyway. Leave out --labels.")
-    at_rest = not endpoints.follow and all(Path(name).is_file() for name in sources)
+    at_rest = not endpoints.follow and endpoints.only_files
     backfill = at_rest and learner.settings.label_wait is not None
     feed = LabelFeed(learner, any(map(is_pipe, labels)), backfill, endpoints.follow)
     return LabelInput(endpoints.label_source(), feed)
@@ -172,7 +171,7 @@ def _joiner(endpoints: Endpoints, task: Task, labels: LabelInput | None) -> Join
     settings = learner.settings
     if not (task.learning and (settings.id is not None or labels or task.delay)):
         return None
-    at_rest = not endpoints.follow and any(Path(name).is_file() for name in endpoints.sources)
+    at_rest = not endpoints.follow and bool(endpoints.source_files)
     if settings.wait.seconds and settings.time is None and at_rest:
         raise SettingsError(
             f"In a file, a wait of {settings.label_wait} needs each record's time. Name the field "
@@ -190,7 +189,7 @@ def _scorer(config: RunConfig, task: Task, joiner: Joiner | None) -> Scorer:
 
 
 def _writer(
-    config: RunConfig, task: Task, sinks: Sequence[Sink], committer: Committer, tally: Tally
+    config: RunConfig, task: Task, sinks: Sequence[Sink], committer: Committer, stats: RunStats
 ) -> PredictionWriter | None:
     if config.layout is None:
         return None
@@ -199,7 +198,7 @@ def _writer(
         sinks,
         config.layout,
         task.trace_of or (lambda _: committer.trace),
-        (lambda: tally.read_ever) if resumes else None,
+        (lambda: stats.read_ever) if resumes else None,
     )
 
 
@@ -210,13 +209,13 @@ def _committer(
     sinks: Sequence[Sink],
     joiner: Joiner | None,
     labels: LabelInput | None,
-    tally: Tally,
+    stats: RunStats,
 ) -> Committer:
     feed = labels.feed if labels else None
     label_positions = feed.state if feed else dict
     if task.saved_to is None:
         return Committer(sinks, label_positions)
-    stages = {"metrics": task.metrics, "joiner": joiner, "label_positions": feed, "tally": tally}
+    stages = {"metrics": task.metrics, "joiner": joiner, "label_positions": feed, "stats": stats}
     stateful = {name: stage for name, stage in stages.items() if stage}
     start_moves = source.start_moves or bool(labels and labels.source.start_moves)
     return Checkpointer(sinks, label_positions, task.saved_to, stateful, start_moves, follows)

@@ -22,7 +22,7 @@ class Undo(msgspec.Struct, frozen=True):
     snapshot: int  # a rollback or a save may carry this note into another, where it is void
 
 
-class Progress(msgspec.Struct, frozen=True):
+class PipelineState(msgspec.Struct, frozen=True):
     """The state of the stages around the model. One that has never run has None."""
 
     positions: Positions = {}
@@ -30,11 +30,11 @@ class Progress(msgspec.Struct, frozen=True):
     joiner: StageState | None = msgspec.field(default=None, name="late")
     metrics: StageState | None = None
     spark: StageState | None = None
-    tally: StageState | None = None
+    stats: StageState | None = None
     undo: Undo | None = None
     model_id: str | None = None  # random, and kept for life: through copies and rollbacks too
 
-    def replace(self, **changes: Any) -> "Progress":
+    def replace(self, **changes: Any) -> "PipelineState":
         return msgspec.structs.replace(self, **changes)
 
     def state(self) -> dict[str, Any]:
@@ -44,13 +44,15 @@ class Progress(msgspec.Struct, frozen=True):
 
 
 class Checkpoint(NamedTuple):
+    """The model and the other stages, all as of the same record."""
+
     learner: Learner
-    progress: Progress = Progress()
+    progress: PipelineState = PipelineState()
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Checkpoint":
         """Takes over the arrays of `state`."""
-        return cls(Learner.from_state(state), msgspec.convert(state["progress"], Progress))
+        return cls(Learner.from_state(state), msgspec.convert(state["progress"], PipelineState))
 
     def state(self) -> dict[str, Any]:
         """Its arrays are valid until the model next learns."""
@@ -64,7 +66,7 @@ class Checkpoint(NamedTuple):
         for other in others:
             theirs = other.progress
             same_id = _id_field(other.learner) == _id_field(learner)
-            progress = Progress(
+            progress = PipelineState(
                 merge_positions(progress.positions, theirs.positions),
                 merge_positions(progress.label_positions, theirs.label_positions),
                 Joiner.merge_states(progress.joiner, theirs.joiner, same_id),
@@ -79,7 +81,7 @@ class Checkpoint(NamedTuple):
         """Without the records and the positions that only a learner needs. Its kinds are final."""
         learner = copy.copy(self.learner)
         learner.schema, learner.evidence = learner.schema.with_sample(Sample()), Evidence()
-        kept = Progress(metrics=self.progress.metrics, model_id=self.progress.model_id)
+        kept = PipelineState(metrics=self.progress.metrics, model_id=self.progress.model_id)
         return Checkpoint(learner, kept)
 
 

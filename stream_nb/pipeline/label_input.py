@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from stream_nb.batches import TypedBatch
 from stream_nb.connectors.source import Source, SourceConfig
 from stream_nb.errors import SettingsError
-from stream_nb.formats.format import Options
+from stream_nb.formats.format import ReadOptions
 from stream_nb.labels.feed import LabelFeed, with_pause_times
 from stream_nb.pipeline.reject_rate import check_reject_rate
 from stream_nb.pipeline.schema_check import SchemaCheck, expecting
@@ -19,6 +19,8 @@ _CURE = "Each record of --labels needs the --id field and the --label field."
 
 @dataclass(frozen=True)
 class LabelInput:
+    """The source of `--labels`, and the feed that hands its labels to the joiner."""
+
     source: Source
     feed: LabelFeed
 
@@ -29,7 +31,7 @@ class LabelInput:
         feed = self.feed
         config = dataclasses.replace(
             events,
-            options=expecting(Options(), feed.schema),
+            options=expecting(ReadOptions(), feed.schema),
             positions=None if events.positions is None else feed.state(),
             # Events read before a signal still need their labels, but a pipe's writer may be dead.
             stop=events.stop if feed.from_pipe else threading.Event(),

@@ -8,8 +8,8 @@ from typing import Any
 
 from stream_nb.connectors.positions import share_a_file, share_a_stream
 from stream_nb.errors import SettingsError, StreamNBError
-from stream_nb.pipeline.checkpoint import Checkpoint, Progress
-from stream_nb.pipeline.learning import newest_to_change
+from stream_nb.pipeline.checkpoint import Checkpoint, PipelineState
+from stream_nb.pipeline.open_model import newest_to_change
 from stream_nb.snapshots.directory import ModelDirectory, Snapshot
 from stream_nb.snapshots.history import older_snapshot
 from stream_nb.snapshots.lineage import Trace, is_promoted, made_by
@@ -53,7 +53,7 @@ def merge_directories(
         return writer.publish(whole.state() | made_by("merge", *snapshots)), whole.learner.records
 
 
-def _check_are_disjoint(parts: Mapping[ModelDirectory, Progress]) -> None:
+def _check_are_disjoint(parts: Mapping[ModelDirectory, PipelineState]) -> None:
     for (one, ours), (other, theirs) in combinations(parts.items(), 2):
         are_copies = ours.model_id and ours.model_id == theirs.model_id
         if are_copies or share_a_file(ours.positions, theirs.positions):

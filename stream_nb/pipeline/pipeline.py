@@ -19,7 +19,7 @@ from stream_nb.errors import StreamNBError
 from stream_nb.labels.idle import Idle, with_idle_times
 from stream_nb.labels.joiner import Joiner, Plan
 from stream_nb.native.arrays import NONE
-from stream_nb.pipeline.checkpointer import Committer
+from stream_nb.pipeline.commit import Committer
 from stream_nb.pipeline.label_input import LabelInput
 from stream_nb.pipeline.predictions import PredictionWriter
 from stream_nb.pipeline.rejections import Rejections
@@ -31,14 +31,14 @@ from stream_nb.pipeline.typing_stage import TypingStage, announce_fields
 log = logging.getLogger(__name__)
 
 Stage = Callable[[TypedStream], TypedStream]
-Steps = Iterator[TypedBatch | None]
+Slices = Iterator[TypedBatch | None]
 
-_STEP_SECONDS = 0.2  # about the longest that a signal or a due snapshot waits
-_FIRST_STEP = 64  # records
+_SLICE_SECONDS = 0.2  # about the longest that a signal or a due snapshot waits
+_FIRST_SLICE = 64  # records
 
 
 @dataclass
-class Tally:
+class RunStats:
     """What a run has done so far."""
 
     read: int = 0
@@ -96,7 +96,7 @@ class Pipeline:
     writer: PredictionWriter | None
     sinks: Sequence[Sink]
     committer: Committer
-    tally: Tally
+    stats: RunStats
 
     @property
     def lag(self) -> int | None:
@@ -106,14 +106,14 @@ class Pipeline:
 
     @property
     def unlabelled(self) -> int:
-        return self.tally.read - self.tally.labelled - self.rejections.count
+        return self.stats.read - self.stats.labelled - self.rejections.count
 
     @contextlib.contextmanager
-    def running(self) -> Iterator[Steps]:
-        """Gives the steps of the run. Leaving the block ends the threads, and commits.
+    def running(self) -> Iterator[Slices]:
+        """Gives the slices of the run. Leaving the block ends the threads, and commits.
 
-        Each step is a batch that has just taken effect, or None every 50 ms while there is none.
-        Between two steps the stages stand still.
+        Each slice is a batch that has just taken effect, or None every `TICK` while there is none.
+        Between two slices the stages stand still.
         """
         with contextlib.ExitStack() as stack:
             stack.callback(self.source.close)
@@ -123,32 +123,34 @@ class Pipeline:
             positions = {key: at for each in answered for key, at in each.items()}
             try:
                 with Threads() as threads:
-                    yield self._steps(threads, dataclasses.replace(self.config, answered=positions))
+                    yield self._slices(
+                        threads, dataclasses.replace(self.config, answered=positions)
+                    )
             except (StreamNBError, OSError) as error:
                 self._save_what_is_whole(error)
                 raise
             self.committer.finish(failed=False)
 
-    def _steps(self, threads: Threads, config: SourceConfig) -> Steps:
+    def _slices(self, threads: Threads, config: SourceConfig) -> Slices:
         if self.label_input:
             self.label_input.start(threads, config, self.rejections.add)
         read = threads.prefetch("read", _decoded(self.source.read(config)), config.stop)
         typed = self.typing(self.schema_check(filter(None, read)))
         for stage in self.stages:
             typed = stage(typed)
-        step = _StepSize()
+        size = _SliceSize()
         items = threads.prefetch("type", typed, config.stop)
         for item in with_idle_times(items, self.joiner, config.stop):
             if isinstance(item, TypedBatch):
-                yield from self._process(item, step)
+                yield from self._process(item, size)
                 continue
             if isinstance(item, Idle) and self.joiner:
                 self._process_labels(self.joiner, item)
             self._between_batches()
             yield None
-        self.schema_check.finish(self.tally.labelled)
+        self.schema_check.finish(self.stats.labelled)
 
-    def _process(self, batch: TypedBatch, step: "_StepSize") -> Steps:
+    def _process(self, batch: TypedBatch, size: "_SliceSize") -> Slices:
         learner, typed, origin = batch.learner, batch.typed, batch.source.origin
         start, checked = typed.start, False
         while origin.must_finish or not self.config.stop.is_set():
@@ -157,14 +159,14 @@ class Pipeline:
                 announce_fields(learner.schema, typed.schema if batch.size else learner.schema)
                 learner.check_room(typed)
                 checked = True
-            records = min(step.records, self.committer.records_to_next or step.records)
+            records = min(size.records, self.committer.records_to_next or size.records)
             part = batch.part(start, start := min(start + records, typed.stop))
-            with self.committer.processing(part), step.timed(part.size):
+            with self.committer.processing(part), size.timed(part.size):
                 if part.size:
                     self.rejections.add(part)
                     plan = self.joiner.plan(part) if self.joiner else None
                     self._score(plan.batch if plan else part, plan)
-            self.tally.add(part)
+            self.stats.add(part)
             self._between_batches()
             yield part
             if start == typed.stop:
@@ -172,7 +174,7 @@ class Pipeline:
 
     def _between_batches(self) -> None:
         if self.label_input:
-            self.tally.set_late_labels(self.label_input.feed.done)
+            self.stats.set_late_labels(self.label_input.feed.done)
         self.committer.between_batches()
 
     def _process_labels(self, joiner: Joiner, idle: Idle) -> None:
@@ -194,17 +196,17 @@ class Pipeline:
                 log.warning("The work since the last snapshot could not be saved: %s", error)
 
 
-class _StepSize:
+class _SliceSize:
     """How many records to work on at once, judged by the time that the last ones took."""
 
     def __init__(self) -> None:
-        self.records = _FIRST_STEP
+        self.records = _FIRST_SLICE
 
     @contextlib.contextmanager
     def timed(self, records: int) -> Iterator[None]:
         started = time.monotonic()
         yield
-        fitting = records * _STEP_SECONDS / max(time.monotonic() - started, 1e-6)
+        fitting = records * _SLICE_SECONDS / max(time.monotonic() - started, 1e-6)
         if records >= self.records or fitting < records:  # a short batch says little of a long one
             self.records = max(int(min(fitting, 16 * records)), 1)
 
@@ -212,6 +214,6 @@ class _StepSize:
 def _decoded(source: SourceStream) -> SourceStream:
     """Has the reading thread do the scanning that a table of JSON would put off."""
     for item in source:
-        if isinstance(item, SourceBatch):
+        if isinstance(item, SourceBatch) and not item.typed:
             _ = item.table.names
         yield item

@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from stream_nb.batches import TypedBatch
+from stream_nb.batches import ScoredBatch, TypedBatch
 from stream_nb.connectors.sink import Sink
 from stream_nb.connectors.source import SourceBatch, numbering
 from stream_nb.errors import SettingsError
 from stream_nb.learner.classes import MAX_CLASSES
 from stream_nb.learner.learner import Learner, Predictions
 from stream_nb.native.arrays import Array
-from stream_nb.pipeline.scoring import ScoredBatch
 from stream_nb.records.json_text import json_lines, objects
 from stream_nb.snapshots.lineage import Trace
 
@@ -26,7 +25,7 @@ _TRACE_KEYS = (*Trace._fields, "model_records")
 
 
 @dataclass(frozen=True)
-class Layout:
+class PredictionLayout:
     """What is written of each prediction."""
 
     format: str = "jsonl"
@@ -54,7 +53,7 @@ class PredictionWriter:
     def __init__(
         self,
         sinks: Sequence[Sink],
-        layout: Layout,
+        layout: PredictionLayout,
         trace_of: Callable[[Learner], Trace],
         records_before: Callable[[], int] | None = None,  # the batch that is being written
     ) -> None:

@@ -16,8 +16,8 @@ from stream_nb.connectors.endpoints import Endpoints, is_file
 from stream_nb.connectors.files.follow import live_log
 from stream_nb.errors import SettingsError, SnapshotError
 from stream_nb.learner.learner import Learner
-from stream_nb.pipeline.checkpoint import Checkpoint, Progress
-from stream_nb.pipeline.learning import OpenModel
+from stream_nb.pipeline.checkpoint import Checkpoint, PipelineState
+from stream_nb.pipeline.open_model import OpenModel
 from stream_nb.records.schema import Schema
 from stream_nb.settings import Settings, Span
 from stream_nb.snapshots.directory import ModelDirectory, Writer
@@ -26,7 +26,7 @@ _EVERY = Span.parse("1s", "every")
 
 
 def follows_a_log(endpoints: Endpoints) -> bool:
-    return endpoints.follow and all(Path(name).is_file() for name in endpoints.sources)
+    return endpoints.follow and endpoints.only_files
 
 
 def default_place(endpoints: Endpoints, model: ModelDirectory) -> Path:
@@ -56,7 +56,7 @@ def open_state(
             cure = "It holds the place of `predict --follow` in its log. --state DIR names another."
             raise SnapshotError(f"{error} {cure}") from None
         learner, number = Learner(Schema(Settings())), 0
-        progress = Progress(model_id=writer.new_model_id())
+        progress = PipelineState(model_id=writer.new_model_id())
         if directory.versions():
             version, state = directory.load()
             number, (stored, progress) = version.number, Checkpoint.from_state(state)
@@ -67,5 +67,5 @@ def open_state(
                 directory.store.remove(version)
             number, writer = 0, Writer(directory)
         if again or overwrite:  # under a new id, of which an output topic remembers nothing
-            progress = Progress(model_id=secrets.token_hex(8))
+            progress = PipelineState(model_id=secrets.token_hex(8))
         yield OpenModel(learner, progress, number, False, writer, _EVERY, positions_only=True)

@@ -1,7 +1,7 @@
 """The stage that stops a run when most of a new source's first records are refused or misfit."""
 
 from stream_nb.batches import TypedBatch, TypedStream
-from stream_nb.connectors.source import Origin, Pause
+from stream_nb.connectors.source import Origin, SourceEvent
 from stream_nb.errors import RecordError, StreamNBError
 from stream_nb.records.inference import mostly_misfit
 
@@ -25,11 +25,11 @@ def check_reject_rate(
             if item.source.origin is not sample.origin:
                 sample = _Sample(item.source.origin)
             sample.add(item)
-        if item is Pause.END or sample.is_decided:
+        if item is SourceEvent.END or sample.is_decided:
             sample.check(cure, error)
-        if item is Pause.IDLE or sample.passed:
+        if item is SourceEvent.IDLE or sample.passed:
             yield from sample.release()
-        if isinstance(item, Pause):
+        if isinstance(item, SourceEvent):
             yield item
     yield from sample.release()
 

@@ -15,7 +15,10 @@ _DOUBT = 5  # misfits in one field that put its inferred kind in doubt
 
 
 class Rejections:
-    """`place` tells a user where the sinks keep them. Without one, all of them go to the log."""
+    """Counts, logs and forwards refused records.
+
+    `place` tells a user where the sinks keep them. Without one, all of them go to the log.
+    """
 
     def __init__(self, sinks: Sequence[Sink], place: str | None, strict: bool) -> None:
         self.place, self.count, self.misfits = place, 0, 0

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from stream_nb.connectors.source import (
     Origin,
-    Pause,
     Source,
     SourceBatch,
     SourceConfig,
+    SourceEvent,
     SourceStream,
     numbering,
 )
@@ -21,7 +21,7 @@ from stream_nb.evaluation.report import FIGURES, is_sorted_by_label
 from stream_nb.labels.delay import Delay
 from stream_nb.learner.learner import Learner
 from stream_nb.pipeline.build import RunConfig, Task, build_pipeline
-from stream_nb.pipeline.learning import new_learner, resumed
+from stream_nb.pipeline.open_model import new_learner, resumed
 from stream_nb.pipeline.pipeline import Pipeline
 from stream_nb.records.table import Table
 from stream_nb.records.values import shown
@@ -76,7 +76,7 @@ class TableSource(Source):
         for table in self._tables:
             yield SourceBatch(self._origin, table, numbering(done, table.size), lambda _: {})
             done += table.size
-        yield Pause.END
+        yield SourceEvent.END
 
 
 def run_to_end(pipeline: Pipeline) -> None:

@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 
-from stream_nb.connectors.source import Pause, Source, SourceBatch, SourceConfig, SourceStream
+from stream_nb.connectors.source import Source, SourceBatch, SourceConfig, SourceEvent, SourceStream
 from stream_nb.errors import RecordError
 from stream_nb.records.inference import SAMPLE
 from stream_nb.records.schema import Record
@@ -44,10 +44,10 @@ class Sampler(Source):
             if wanted:
                 yield item
             seconds = time.monotonic() - started if started else 0.0
-            limit = _LIVE_SECONDS if item is Pause.IDLE else _MAX_SECONDS
+            limit = _LIVE_SECONDS if item is SourceEvent.IDLE else _MAX_SECONDS
             if seconds > limit or self.read_so_far >= _MAX_READ or config.stop.is_set():
                 break
-        yield Pause.END
+        yield SourceEvent.END
 
     def close(self) -> None:
         self._source.close()

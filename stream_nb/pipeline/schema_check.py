@@ -6,9 +6,9 @@ import logging
 import re
 from collections.abc import Iterable
 
-from stream_nb.connectors.source import Origin, Pause, SourceBatch, SourceStream
+from stream_nb.connectors.source import Origin, SourceBatch, SourceEvent, SourceStream
 from stream_nb.errors import RecordError, SettingsError
-from stream_nb.formats.format import Options
+from stream_nb.formats.format import ReadOptions
 from stream_nb.records.inference import SAMPLE
 from stream_nb.records.names import lies_in
 from stream_nb.records.schema import Schema
@@ -59,11 +59,11 @@ class SchemaCheck:
             if isinstance(item, SourceBatch) and item.origin is not origin:
                 origin, table, found, left = item.origin, item.table, {}, SAMPLE
                 left *= not origin.interactive
-            if origin and left > 0 and item is not Pause.IDLE:
+            if origin and left > 0 and item is not SourceEvent.IDLE:
                 if isinstance(item, SourceBatch):
                     found |= dict.fromkeys(self._names_in(item.table, left))
                     left -= item.table.size
-                if item is Pause.END or table.has_fixed_names:
+                if item is SourceEvent.END or table.has_fixed_names:
                     left = 0
                 if left <= 0 and found:
                     self._check(origin.name, list(found), table)
@@ -135,7 +135,7 @@ class SchemaCheck:
             log.warning("The model has fields that are not %s: %s.%s", where, _listed(absent), note)
 
 
-def expecting(options: Options, schema: Schema) -> Options:
+def expecting(options: ReadOptions, schema: Schema) -> ReadOptions:
     """The options, with the names by which a reader can tell a header or a list of records."""
     names = [*schema.fields, *schema.settings.roles.values()]
     expected = frozenset(name.casefold() for name in names)

@@ -5,11 +5,11 @@ import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
-from stream_nb.batches import TypedBatch
+from stream_nb.batches import ScoredBatch, TypedBatch
 from stream_nb.evaluation.metrics import Metrics
 from stream_nb.evaluation.model_selection import Candidate
 from stream_nb.evaluation.monitor import Monitor
@@ -17,7 +17,6 @@ from stream_nb.labels.event_store import EventStore
 from stream_nb.labels.joiner import Joiner, Plan
 from stream_nb.learner.explanation import explain
 from stream_nb.learner.learner import Predictions
-from stream_nb.native.arrays import Array
 
 if TYPE_CHECKING:
     from stream_nb.evaluation.crosscheck.comparison import Comparison
@@ -25,17 +24,9 @@ if TYPE_CHECKING:
 _CANDIDATE_THREAD = "candidate"
 
 
-class ScoredBatch(NamedTuple):
-    """Predictions for some rows of a source's table, each made before its record was learned."""
-
-    batch: TypedBatch
-    rows: Array
-    predictions: Predictions
-    explanations: list[Any]
-    learned: Array  # how many records the model had learned at each row
-
-
 class Scorer(Protocol):
+    """The stage that runs the model over a batch."""
+
     metrics: Metrics | None = None
 
     def run(self, batch: TypedBatch, plan: Plan | None) -> Iterator[ScoredBatch]:

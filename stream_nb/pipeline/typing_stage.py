@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stream_nb.batches import TypedBatch, TypedStream
-from stream_nb.connectors.source import Pause, SourceBatch, SourceStream
+from stream_nb.connectors.source import SourceBatch, SourceEvent, SourceStream
 from stream_nb.learner.learner import Learner
 from stream_nb.records.batch import TypedRows, blank_rows
 from stream_nb.records.encoder import Encoder
@@ -21,6 +21,8 @@ _ANNOUNCED = 40  # fields that are named at a time
 
 @dataclass(frozen=True)
 class TypingStage:
+    """Turns the tables of a source into typed batches."""
+
     model: Callable[[], Learner]  # asked before each table, so a predictor can move to a newer one
     learning: bool  # whether labels are read, and the schema grows by new fields
     strict: bool = False  # whether a refused record comes as a batch of its own
@@ -31,7 +33,7 @@ class TypingStage:
         for item in source:
             if (latest := self.model()) is not learner:
                 learner, schema = latest, latest.schema
-            if isinstance(item, Pause):
+            if isinstance(item, SourceEvent):
                 yield item
                 continue
             for typed in item.typed or self._typed(item, schema):

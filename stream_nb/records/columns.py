@@ -10,7 +10,7 @@ from stream_nb.model.terms import calendar_cell, category_cell
 from stream_nb.native.arrays import Array
 from stream_nb.records import values
 from stream_nb.records.batch import Distinct, any_too_large, pack, spans_of
-from stream_nb.records.folding import fold_all
+from stream_nb.records.case_folding import fold_all
 from stream_nb.records.limits import MAX_NUMBER
 from stream_nb.records.table import unnamed
 

@@ -32,7 +32,9 @@ _MARK_HUGE = bytes(0xFF * (top & 0x7F >= struct.pack(">d", MAX_NUMBER)[0]) for t
 
 
 class RowBuffer:
-    """Serves one schema and one number of classes: make a new buffer when either changes.
+    """Collects single records into a batch.
+
+    Serves one schema and one number of classes: make a new buffer when either changes.
 
     `run` is given the rows at each flush, and writes to `scores`.
     """

@@ -9,9 +9,9 @@ from stream_nb.batches import TypedBatch
 from stream_nb.evaluation.metrics import Metrics
 from stream_nb.learner.learner import Learner
 from stream_nb.pipeline.build import RunConfig, Task, build_pipeline
-from stream_nb.pipeline.checkpointer import Checkpointer
-from stream_nb.pipeline.learning import OpenModel
+from stream_nb.pipeline.commit import Checkpointer
 from stream_nb.pipeline.model_follower import ModelFollower
+from stream_nb.pipeline.open_model import OpenModel
 from stream_nb.server.command_queue import CommandQueue
 from stream_nb.server.http_source import HttpSource
 from stream_nb.server.messages import RefusedError
@@ -88,7 +88,7 @@ class SnapshotBackend(Backend):
 
     @property
     def last_label(self) -> float | None:
-        return (self._follower.progress.tally or {}).get("last_label")
+        return (self._follower.progress.stats or {}).get("last_label")
 
     def follow(self, stop: threading.Event) -> None:
         while not stop.wait(_POLL_EVERY):
@@ -113,7 +113,7 @@ class PredictorBackend(SnapshotBackend):
     def lag(self) -> int | None:
         return self.pipeline.lag
 
-    def on_step(self, batch: TypedBatch | None) -> None:
+    def on_slice(self, batch: TypedBatch | None) -> None:
         if batch:
             self._activity.add_batch(batch)
             self._lock.resize(batch.size)
@@ -160,16 +160,16 @@ class LearnerBackend(Backend):
 
     @property
     def last_label(self) -> float | None:
-        return self.pipeline.tally.last_label
+        return self.pipeline.stats.last_label
 
-    def on_step(self, batch: TypedBatch | None) -> None:
+    def on_slice(self, batch: TypedBatch | None) -> None:
         """Runs in the learner's thread, between two batches: only then can a snapshot be taken."""
         self._is_running = True
         if batch:
             self._activity.add_batch(batch)
             self._lock.resize(batch.size)
         if self.source:
-            self.source.on_step(batch, self._checkpointer)
+            self.source.on_slice(batch, self._checkpointer)
         self._awaiting_snapshot = [result for _, result in iter(self.snapshots.take, None)]
         if self._awaiting_snapshot and self.model.learner.records:
             self._checkpointer.commit()

@@ -13,6 +13,7 @@ import uvicorn
 import uvloop
 from starlette.types import ASGIApp
 
+from stream_nb.connectors.source import TICK
 from stream_nb.evaluation.monitor import Monitor
 from stream_nb.server.access import Listener
 from stream_nb.server.backends import Backend
@@ -23,7 +24,6 @@ from stream_nb.server.routes import build_app
 log = logging.getLogger(__name__)
 
 _GRACE = 0.4  # seconds that requests get after a signal, and again after the last snapshot
-_TICK = 0.05  # seconds
 
 
 @contextlib.contextmanager
@@ -90,7 +90,7 @@ async def _lifecycle(backend: Backend, started: asyncio.Event, stop: threading.E
         started.set()
     sampled = time.monotonic()
     while not stop.is_set():
-        await asyncio.sleep(_TICK)
+        await asyncio.sleep(TICK)
         if time.monotonic() > sampled + 1:
             sampled = time.monotonic()
             backend.sample()

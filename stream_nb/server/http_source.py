@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 
 from stream_nb.batches import TypedBatch
 from stream_nb.connectors.source import (
+    TICK,
     Origin,
-    Pause,
     Source,
     SourceBatch,
     SourceConfig,
+    SourceEvent,
     SourceStream,
     numbering,
 )
@@ -22,8 +23,8 @@ from stream_nb.errors import SettingsError, StreamNBError
 from stream_nb.formats.format import TextTable
 from stream_nb.formats.json_table import JsonTable
 from stream_nb.learner.learner import Learner
-from stream_nb.pipeline.checkpointer import Checkpointer
-from stream_nb.pipeline.learning import OpenModel
+from stream_nb.pipeline.commit import Checkpointer
+from stream_nb.pipeline.open_model import OpenModel
 from stream_nb.records.batch import TypedRows
 from stream_nb.records.encoder import Encoder
 from stream_nb.records.inference import wrong_kind
@@ -34,7 +35,6 @@ from stream_nb.server.messages import BadRecordError, Events, RefusedError, read
 from stream_nb.server.monitoring import Activity
 
 _NAME = "POST /learn"
-_TICK = 0.05  # seconds
 _GROUP_SECONDS = 0.02  # of validating; a stop has to wait until the group is learned
 
 
@@ -88,7 +88,7 @@ class HttpSource(Source):
         while not config.stop.is_set():
             position, group = self._journal.end, self._next_group()
             if not (group and self._journalled(group)):
-                yield Pause.IDLE
+                yield SourceEvent.IDLE
                 continue
             self._unanswered.extend(request.learned for request in group)
             for request in group:
@@ -111,7 +111,7 @@ class HttpSource(Source):
 
     def _next_group(self) -> list[_Accepted]:
         """The requests that are waiting and valid. The others are answered here."""
-        request = self._requests.take(_TICK)
+        request = self._requests.take(TICK)
         validator, group = _Validator(self._learner), []
         deadline = time.monotonic() + _GROUP_SECONDS
         while request:
@@ -153,7 +153,7 @@ class HttpSource(Source):
 
     # Called in the learner's thread.
 
-    def on_step(self, batch: TypedBatch | None, checkpointer: Checkpointer) -> None:
+    def on_slice(self, batch: TypedBatch | None, checkpointer: Checkpointer) -> None:
         """Answers each request once its last record has taken effect."""
         if batch:  # else a default label that fell due, which is no request's doing
             self._learned += self._learner.records - self._records
@@ -212,8 +212,8 @@ class _Validator:
 def _until_done(learned: Future[int], stop: threading.Event) -> SourceStream:
     while not stop.is_set():
         try:
-            learned.result(_TICK)
+            learned.result(TICK)
         except TimeoutError:
-            yield Pause.IDLE
+            yield SourceEvent.IDLE
         else:
             return

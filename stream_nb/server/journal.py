@@ -18,8 +18,8 @@ import xxhash
 
 from stream_nb.connectors.source import Positions
 from stream_nb.errors import StreamNBError
+from stream_nb.snapshots.atomic import sync_directory
 from stream_nb.snapshots.directory import ModelDirectory
-from stream_nb.snapshots.durable import sync_directory
 
 log = logging.getLogger(__name__)
 

@@ -43,7 +43,10 @@ class Answer(NamedTuple):
 
 
 class Predictor:
-    """With `finds_events`, an answer also says which records are to wait for their labels."""
+    """Answers /predict.
+
+    With `finds_events`, an answer also says which records are to wait for their labels.
+    """
 
     def __init__(self, model: ModelHandle, monitor: Monitor, finds_events: bool = False) -> None:
         self._model, self._monitor, self._finds_events = model, monitor, finds_events

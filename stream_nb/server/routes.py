@@ -13,7 +13,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.exceptions import HTTPException
 from starlette.routing import Route
 
-from stream_nb.evaluation.pages.charts import ASSETS, charts
+from stream_nb.evaluation.charts import ASSETS, charts
 from stream_nb.server import openapi
 from stream_nb.server.backends import Backend, SnapshotQueue
 from stream_nb.server.http_source import HttpSource

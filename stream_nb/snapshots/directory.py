@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from stream_nb.errors import SettingsError, SnapshotError
 from stream_nb.snapshots import format as snapshot_format
-from stream_nb.snapshots.durable import replacing
+from stream_nb.snapshots.atomic import replacing
 from stream_nb.snapshots.format import DamagedError
 from stream_nb.snapshots.local import Folder
 from stream_nb.snapshots.store import Store, explained

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from stream_nb.errors import SnapshotError
-from stream_nb.snapshots.durable import PARTIAL, replacing, sync_directory
+from stream_nb.snapshots.atomic import PARTIAL, replacing, sync_directory
 from stream_nb.snapshots.store import REJECTED, explained
 from stream_nb.snapshots.versions import Version, file_name
 

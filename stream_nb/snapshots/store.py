@@ -12,6 +12,8 @@ REJECTED = "rejected.jsonl"
 
 
 class Store(Protocol):
+    """The place that holds the snapshots of a model: a folder, or a prefix in S3."""
+
     name: str  # as the user gave it
     address: str  # the same for all names of one place
     rejected: str  # where a user finds the refused records

@@ -5,7 +5,7 @@ import tomllib
 import pytest
 
 from stream_nb.cli.config_text import config_text
-from stream_nb.cli.options import Input
+from stream_nb.cli.options import InputOptions
 from stream_nb.records.schema import Schema
 from stream_nb.settings import Settings
 from tests.cli import run
@@ -25,13 +25,13 @@ def test_a_flag_that_equals_its_default_wins_over_the_config(tmp_path):
 
 def test_a_written_config_says_how_messages_are_read():
     options = {"unwrap": "payload.after", "label_from": "key", "schema_registry": "http://r:8081"}
-    text = config_text(Schema(Settings()), Input(**options))
+    text = config_text(Schema(Settings()), InputOptions(**options))
     assert tomllib.loads(text) == options | {"fields": {}}
 
 
 @pytest.mark.parametrize("url", SECRET_URLS)
 def test_a_written_config_holds_no_secret(url):
-    assert "s3cret" not in config_text(Schema(Settings()), Input(schema_registry=url))
+    assert "s3cret" not in config_text(Schema(Settings()), InputOptions(schema_registry=url))
 
 
 @pytest.mark.parametrize("flag", ["--report", "--write-config", "--output", "--rejected"])

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import sync_playwright
 
+from stream_nb.evaluation.charts import charts
 from stream_nb.evaluation.metrics import Metrics
-from stream_nb.evaluation.pages.charts import charts
 from tests.cli import Process, run
 from tests.evaluation.streams import SECRET_URLS, report_of, scored
 

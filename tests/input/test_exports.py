@@ -22,7 +22,7 @@ from stream_nb.connectors.source import SourceBatch, SourceConfig
 from stream_nb.errors import StreamNBError
 from stream_nb.formats import workbooks
 from stream_nb.formats.decoding import CHUNK
-from stream_nb.formats.format import Options
+from stream_nb.formats.format import ReadOptions
 from tests.cli import run
 from tests.input.table import NAMES, ROWS, as_csv
 
@@ -124,7 +124,7 @@ def test_another_separator_needs_no_quotes_around_commas(read):
 
 def test_a_separator_is_not_remembered_for_a_copy_with_another(write):
     def batches(text, **options):
-        config = SourceConfig(Options(**options), positions)
+        config = SourceConfig(ReadOptions(**options), positions)
         items = FileSource([str(write("in.csv", text))]).read(config)
         return [item for item in items if isinstance(item, SourceBatch)]
 

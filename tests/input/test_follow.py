@@ -11,8 +11,8 @@ import pytest
 
 from stream_nb.connectors.files import follow
 from stream_nb.connectors.files.source import FileSource
-from stream_nb.connectors.source import Pause, SourceBatch, SourceConfig
-from stream_nb.formats.format import Options
+from stream_nb.connectors.source import SourceBatch, SourceConfig, SourceEvent
+from stream_nb.formats.format import ReadOptions
 from tests.cli import Process, run
 
 PATTERN = "--pattern", r"(?P<y>\w+) (?P<n>\d+) (?P<text>.*)"
@@ -76,7 +76,7 @@ def learned(config, paths):
         if isinstance(item, SourceBatch):
             config.positions.update(item.positions(item.table.size))
             yield from item.table.records(item.table.size)
-        elif item is Pause.IDLE:
+        elif item is SourceEvent.IDLE:
             yield None
 
 
@@ -89,7 +89,7 @@ class Follower:
 
     def restart(self, paths=None, **options):
         self.positions = {key: at for key, at in self.positions.items() if at}
-        config = SourceConfig(Options(**options), self.positions)
+        config = SourceConfig(ReadOptions(**options), self.positions)
         self._stream = learned(config, paths or [self.log])
 
     def catch_up(self):

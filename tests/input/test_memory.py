@@ -14,7 +14,7 @@ import pytest
 import xlsxwriter
 
 from stream_nb.formats.detection import open_format
-from stream_nb.formats.format import Options
+from stream_nb.formats.format import ReadOptions
 from stream_nb.formats.parquet import parquet_tables
 from tests.cli import COMMAND
 
@@ -113,7 +113,7 @@ def test_a_workbook_that_repeats_a_long_text_is_refused(tmp_path):
 
 def test_short_rows_of_wide_arff_are_not_spread_into_columns():
     attributes = b"".join(b"@attribute x%d real\n" % i for i in range(1500))
-    arff = open_format(b"@relation r\n%s@data\n" % attributes, "", Options(), final=True).format
+    arff = open_format(b"@relation r\n%s@data\n" % attributes, "", ReadOptions(), final=True).format
     frame, irregular = arff.cut(b"{0 1}\n" * 3000, 1, 3000, final=True).table.columns(())
     assert frame is None
     assert irregular.all()

@@ -1,15 +1,15 @@
 """`predict --follow` from a log to a topic."""
 
+from tests.end_to_end.test_output_rotation import append
+from tests.end_to_end.workspace import Workspace, lines
 from tests.kafka.streams import Running
-from tests.promises.scene import Scene, lines
-from tests.promises.test_output_rotation import append
 
 
 def test_each_line_is_sent_once_through_a_crash(tmp_path, new_topic):
-    scene, output = Scene(tmp_path), new_topic()
-    scene.run("learn", log := scene.file(lines(100)), "--label", "y", "--ignore", "n")
+    workspace, output = Workspace(tmp_path), new_topic()
+    workspace.run("learn", log := workspace.file(lines(100)), "--label", "y", "--ignore", "n")
     state = tmp_path / "state"
-    command = "predict", log, "--follow", "--model", scene.model, "--state", state
+    command = "predict", log, "--follow", "--model", workspace.model, "--state", state
     for count in (100, 150):
         with Running(tmp_path / "log", *command, "--output", output.url) as process:
             process.wait_until(lambda n=count: len(output.records()) >= n, "the answers")

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from stream_nb.cli.kafka_options import Kafka
+from stream_nb.cli.kafka_options import KafkaFlags
 from stream_nb.connectors.kafka.address import Address, joined
 from stream_nb.connectors.kafka.options import read_properties, without_secrets
 from stream_nb.errors import SettingsError
@@ -44,7 +44,9 @@ def test_secrets_are_taken_out_of_a_librarys_message():
 
 
 def test_a_start_may_be_a_duration_ago():
-    assert Kafka(start="2h").options().start / 1000 == pytest.approx(time.time() - 7200, abs=600)
+    assert KafkaFlags(start="2h").options().start / 1000 == pytest.approx(
+        time.time() - 7200, abs=600
+    )
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from stream_nb.formats.grid import read_grid
 from stream_nb.formats.json_table import JsonTable
 from stream_nb.records import values
 from stream_nb.records.batch import pack
-from stream_nb.records.folding import fold_all, joins_previous
+from stream_nb.records.case_folding import fold_all, joins_previous
 from stream_nb.records.table import Frame
 from tests.records.reading import check_columns_equal_records
 from tests.records.test_csv import AWKWARD

@@ -13,7 +13,7 @@ import s3fs
 
 from tests.broker import free_ports
 from tests.broker.topic import wait_until
-from tests.promises.scene import Scene
+from tests.end_to_end.workspace import Workspace
 from tests.s3.proxy import running_proxy
 
 KEY, SECRET = "test-key", "test-secret-never-shown"
@@ -79,10 +79,10 @@ def url(server):
 
 
 @pytest.fixture
-def scene(tmp_path, url):
-    scene = Scene(tmp_path)
-    scene.model = url
-    return scene
+def workspace(tmp_path, url):
+    workspace = Workspace(tmp_path)
+    workspace.model = url
+    return workspace
 
 
 @pytest.fixture

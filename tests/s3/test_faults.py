@@ -10,7 +10,7 @@ from stream_nb import NaiveBayes
 from stream_nb.errors import SnapshotError
 from stream_nb.snapshots import s3 as s3_store
 from stream_nb.snapshots.directory import ModelDirectory
-from tests.promises.scene import lines
+from tests.end_to_end.workspace import lines
 from tests.s3.proxy import Fault
 
 
@@ -19,7 +19,7 @@ def rejected_lines(s3, url):
     return [json.loads(line)["line"] for line in kept.splitlines()]
 
 
-def test_a_learner_goes_on_through_lost_answers_and_conflicts(s3, proxy, scene, url):
+def test_a_learner_goes_on_through_lost_answers_and_conflicts(s3, proxy, workspace, url):
     proxy.faults += [
         Fault("identity", 500, lands=True),
         Fault("identity", 409),
@@ -29,8 +29,8 @@ def test_a_learner_goes_on_through_lost_answers_and_conflicts(s3, proxy, scene, 
         Fault("2.snapshot", 409),
         Fault("3.snapshot", 409, lands=True),
     ]
-    scene.learn(scene.file(lines(35, broken_every=7)), "--snapshot-every", 10)
-    assert (proxy.faults, scene.records) == ([], 30)
+    workspace.learn(workspace.file(lines(35, broken_every=7)), "--snapshot-every", 10)
+    assert (proxy.faults, workspace.records) == ([], 30)
     assert rejected_lines(s3, url) == [7, 14, 21, 28, 35]
 
 
@@ -57,13 +57,13 @@ def test_conflicts_without_end_are_not_blamed_on_another_writer(proxy, url, monk
         NaiveBayes().save(url)
 
 
-def test_a_stop_before_the_snapshot_leaves_no_refused_record_twice(s3, proxy, scene, url):
-    source = scene.file(lines(35, broken_every=7))
+def test_a_stop_before_the_snapshot_leaves_no_refused_record_twice(s3, proxy, workspace, url):
+    source = workspace.file(lines(35, broken_every=7))
     proxy.faults += [Fault("2.snapshot", 403)] * 2
-    scene.learn(source, "--snapshot-every", 10, status=1)
+    workspace.learn(source, "--snapshot-every", 10, status=1)
     assert 14 in rejected_lines(s3, url)
     proxy.faults.clear()
-    scene.learn(source, "--snapshot-every", 10)
+    workspace.learn(source, "--snapshot-every", 10)
     assert rejected_lines(s3, url) == [7, 14, 21, 28, 35]
 
 

@@ -7,7 +7,7 @@ from unittest import mock
 import pytest
 
 from stream_nb.pipeline.build import RunConfig
-from stream_nb.pipeline.learning import open_model
+from stream_nb.pipeline.open_model import open_model
 from stream_nb.records.encoder import Encoder
 from stream_nb.server import http_source
 from stream_nb.server.backends import LearnerBackend
@@ -46,7 +46,7 @@ def submit(backend, request):
 
 def step_until(backend, steps, condition):
     while not condition():
-        backend.on_step(next(steps))
+        backend.on_slice(next(steps))
 
 
 def outcome(future):
@@ -113,7 +113,7 @@ def test_a_stop_does_not_wait_for_the_journal_and_the_next_run_finishes_it(tmp_p
     journal.append([Entry(json.dumps(order).encode(), 1) for order in ORDERS[1:]])
     with backend_in(tmp_path, {}) as (backend, stop), backend.pipeline.running() as steps:
         for batch in steps:
-            backend.on_step(batch)
+            backend.on_slice(batch)
             if batch:
                 stop.set()
     assert backend.model.learner.records < 20

@@ -8,7 +8,7 @@ from stream_nb.errors import SnapshotError
 from stream_nb.snapshots import format as snapshot_format
 from stream_nb.snapshots.format import FORMAT_VERSION, DamagedError
 from tests.cli import run
-from tests.snapshots import kept
+from tests.snapshots import write_fixture
 
 SMALL = {"records": 3, "model": {"weights": np.array([1.0, 2.0])}}
 
@@ -57,7 +57,7 @@ def test_every_cut_and_every_changed_byte_is_noticed():
 
 
 def test_a_newer_format_asks_for_an_upgrade_and_is_not_passed_over(tmp_path, monkeypatch):
-    shutil.copytree(kept.FOLDER / "format-1", tmp_path, dirs_exist_ok=True)
+    shutil.copytree(write_fixture.FOLDER / "format-1", tmp_path, dirs_exist_ok=True)
     with monkeypatch.context() as patch:
         patch.setattr(snapshot_format, "FORMAT_VERSION", FORMAT_VERSION + 1)
         data = written(SMALL)
@@ -70,10 +70,10 @@ def test_a_newer_format_asks_for_an_upgrade_and_is_not_passed_over(tmp_path, mon
 @pytest.mark.parametrize("number", range(1, FORMAT_VERSION + 1))
 def test_a_model_of_each_format_opens_and_resumes(tmp_path, number):
     old, new = tmp_path / "old", tmp_path / "new"
-    shutil.copytree(kept.FOLDER / f"format-{number}", old)
+    shutil.copytree(write_fixture.FOLDER / f"format-{number}", old)
     answers = []
     for model in (old, new):
-        source = kept.learn(model, kept.RECORDS + kept.MORE, tmp_path)
+        source = write_fixture.learn(model, write_fixture.RECORDS + write_fixture.MORE, tmp_path)
         answers.append([p["probabilities"] for p in run("predict", source, "--model", model).lines])
     assert run("snapshots", "--model", old, "--json").json[-1]["records"] == 5
     assert answers[0] == [pytest.approx(expected, rel=1e-9, abs=0) for expected in answers[1]]

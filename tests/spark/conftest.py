@@ -5,7 +5,7 @@ import pyspark
 import pytest
 
 from tests.broker.jvm import jars
-from tests.promises.scene import Scene
+from tests.end_to_end.workspace import Workspace
 from tests.spark.cluster import running_cluster, session
 
 
@@ -29,5 +29,5 @@ def cluster(master, tmp_path_factory):
 
 
 @pytest.fixture
-def scene(tmp_path):
-    return Scene(tmp_path)
+def workspace(tmp_path):
+    return Workspace(tmp_path)

@@ -7,7 +7,7 @@ from sklearn.datasets import make_classification
 from stream_nb import NaiveBayes
 from stream_nb.integrations import spark
 from tests.adaptive import sets
-from tests.promises.scene import read_lines
+from tests.end_to_end.workspace import read_lines
 
 
 def test_on_shuffled_data_it_is_within_one_point(cluster, tmp_path):

@@ -14,7 +14,7 @@ from pyspark.ml.linalg import Vectors
 from stream_nb import NaiveBayes
 from stream_nb.errors import RecordError, SettingsError, StreamNBError
 from stream_nb.integrations import spark
-from tests.promises.scene import read_lines
+from tests.end_to_end.workspace import read_lines
 from tests.spark.samples import SETTINGS, alone, assert_same, rich
 
 ROWS = list(rich(3000))
@@ -28,15 +28,15 @@ def frame_of(cluster, rows, schema, partitions=2):
     return cluster.createDataFrame(cluster.sparkContext.parallelize(rows, partitions), schema)
 
 
-def test_a_tree_of_partitions_equals_one_process_and_the_commands_use_it(cluster, scene):
+def test_a_tree_of_partitions_equals_one_process_and_the_commands_use_it(cluster, workspace):
     model = spark.learn(frame_of(cluster, ROWS, SCHEMA, 11), label="y", **SETTINGS)
     assert_same(model, alone(ROWS, **SETTINGS), ROWS[::30])
-    model.save(scene.model)
-    pl.DataFrame(ROWS[1:9]).write_parquet(source := scene.folder / "more.parquet")
-    answers = [int(line["prediction"]) for line in scene.run("predict", source).lines]
+    model.save(workspace.model)
+    pl.DataFrame(ROWS[1:9]).write_parquet(source := workspace.folder / "more.parquet")
+    answers = [int(line["prediction"]) for line in workspace.run("predict", source).lines]
     assert answers == model.predict_many(ROWS[1:9])
-    scene.run("learn", source)
-    assert scene.records == model.records + 8
+    workspace.run("learn", source)
+    assert workspace.records == model.records + 8
 
 
 @pytest.mark.parametrize("limit", [None, "1048576"])

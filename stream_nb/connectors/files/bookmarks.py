@@ -36,7 +36,7 @@ class ContinuedError(StreamNBError):
     """A record that was learned as a file's last has grown since."""
 
 
-class Layout(msgspec.Struct, frozen=True, omit_defaults=True):
+class ReadSettings(msgspec.Struct, frozen=True, omit_defaults=True):
     """How a text was read, so that resuming needs no flags."""
 
     options: dict[str, Any] = {}  # those that differ from the defaults
@@ -76,7 +76,7 @@ class Bookmark(msgspec.Struct, frozen=True, omit_defaults=True):
     unfinished: Unfinished | None = None
     name: str = ""
     serial: int = 0  # higher for a file that was read later
-    layout: Layout = Layout()
+    layout: ReadSettings = ReadSettings()
     earlier: list[tuple[int, str]] = []  # records and digest, since a shorter copy may turn up
     sketch: Sketch | None = None
     log: LogMark | None = None
@@ -109,7 +109,7 @@ class Bookmarks:
         self._positions = positions
         self.marks: dict[str, Bookmark] = {}
         self.sketches: dict[str, Sketch] = {}
-        self.layouts: list[Layout] = []
+        self.layouts: list[ReadSettings] = []
         self.serial = 0
         self._by_head: dict[str, list[str]] = {}
         self._format_1: list[dict[str, Any]] = []
@@ -227,7 +227,7 @@ class FileCursor:
         self.answered = Bookmarks({} if bookmarks is None else dict(config.answered))
         self.start, self.records, self.is_read = Start(), 0, False
         self.fingerprint = Fingerprint()
-        self.layout = Layout()
+        self.layout = ReadSettings()
         self.log: Callable[[], LogMark | None] = lambda: None
         self.rotated_from = ""  # the path of a log whose earlier files this one cannot be
         self._key = _PREFIX + uuid.uuid4().hex

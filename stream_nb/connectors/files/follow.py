@@ -18,12 +18,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from stream_nb.connectors.files.bookmarks import LogMark, digest_of
-from stream_nb.connectors.source import Pause, until_stopped
+from stream_nb.connectors.source import TICK, SourceEvent, until_stopped
 from stream_nb.formats.decoding import CHUNK, decompressed, opener_of
 
 log = logging.getLogger(__name__)
 
-_POLL = 0.05  # seconds
 _HEAD = 1 << 16  # bytes by which a file is found again
 _TAIL = 1024  # bytes that must still be in their place for the file to be the same
 _BANNER_LINES = 20  # that each file of a log may begin with
@@ -152,7 +151,7 @@ class LogFile:
                 self.mark = mark_of(self._log.path, self.head, status, unread)
             yield chunk
             if not chunk:
-                self._log.stop.wait(_POLL)
+                self._log.stop.wait(TICK)
 
     def _decompressed_after(self, offset: int) -> Iterator[bytes]:
         for chunk in until_stopped(decompressed(self._file, self.name), self._log.stop):
@@ -221,11 +220,11 @@ class FollowedLog:
         # The named files that `files` will not come to.
         self.read_first = [*(other for other in named if other not in known), *rotated]
 
-    def files(self) -> Iterator[LogFile | Pause]:
+    def files(self) -> Iterator[LogFile | SourceEvent]:
         while not self.stop.is_set():
             if not (file := self._open_next()):
-                yield Pause.IDLE
-                self.stop.wait(_POLL)
+                yield SourceEvent.IDLE
+                self.stop.wait(TICK)
                 continue
             with contextlib.closing(file):
                 yield file

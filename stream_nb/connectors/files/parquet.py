@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from stream_nb.connectors.files.bookmarks import Block, FileCursor, digest_of
 from stream_nb.connectors.files.fingerprints import hash_rows
-from stream_nb.connectors.source import Pause, SourceConfig, SourceStream, until_stopped
+from stream_nb.connectors.source import SourceConfig, SourceEvent, SourceStream, until_stopped
 from stream_nb.formats.decoding import CHUNK
 from stream_nb.formats.parquet import parquet_tables
 from stream_nb.native.arrays import Array
@@ -34,7 +34,7 @@ def read_parquet(file: io.BufferedReader, cursor: FileCursor, config: SourceConf
         for table, progress in tables(cursor.records):
             yield cursor.batch(Block(table), functools.partial(_hashes, table), progress)
     cursor.finish()
-    yield Pause.END
+    yield SourceEvent.END
 
 
 def _hashes(table: Frame) -> Array:

@@ -12,13 +12,13 @@ from typing import Any, Literal
 
 import msgspec
 
-from stream_nb.connectors.output import Mark, Output
+from stream_nb.connectors.files.output import Mark, Output
 from stream_nb.connectors.sink import Refusals, Sink, Targets
 from stream_nb.connectors.source import Origin, Positions, SourceBatch, SourceConfig
 from stream_nb.errors import MisfitError, RecordError, SettingsError
 from stream_nb.native.arrays import Array
+from stream_nb.snapshots.atomic import replacing
 from stream_nb.snapshots.directory import ModelDirectory
-from stream_nb.snapshots.durable import replacing
 from stream_nb.snapshots.store import REJECTED
 
 log = logging.getLogger(__name__)

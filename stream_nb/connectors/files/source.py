@@ -20,18 +20,19 @@ from stream_nb.connectors.files.bookmarks import (
     Bookmarks,
     ContinuedError,
     FileCursor,
-    Layout,
     LogMark,
+    ReadSettings,
     last_unfinished,
 )
 from stream_nb.connectors.files.parquet import read_parquet
 from stream_nb.connectors.files.pipe import Pipe
 from stream_nb.connectors.files.text import TextReader
 from stream_nb.connectors.source import (
+    TICK,
     Origin,
-    Pause,
     Source,
     SourceConfig,
+    SourceEvent,
     SourceStream,
     StoppedError,
     until_stopped,
@@ -46,7 +47,7 @@ from stream_nb.formats.decoding import (
     decompressed,
     opener_of,
 )
-from stream_nb.formats.format import Options
+from stream_nb.formats.format import ReadOptions
 from stream_nb.formats.json_envelope import envelope_records
 
 log = logging.getLogger(__name__)
@@ -57,7 +58,6 @@ _NOT_DATA = re.compile(
     r"(?:^|/)(?:\.[^./]|__macosx/|(?:readme|licen[cs]e)(?:\.\w+)?$)", re.IGNORECASE
 )
 _UNDOABLE = 8  # of a run's last files: a snapshot before each last line would cost too much
-_TICK = 0.05  # seconds
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 
 
@@ -86,7 +86,7 @@ class FileSource(Source):
     def _read_each(self, config: SourceConfig, bookmarks: Bookmarks | None) -> SourceStream:
         for path in self._paths[:-_UNDOABLE]:
             for item in _read_path(path, config, bookmarks):
-                yield item if isinstance(item, Pause) else item._replace(unfinished=False)
+                yield item if isinstance(item, SourceEvent) else item._replace(unfinished=False)
         for path in self._paths[-_UNDOABLE:]:
             yield from _read_path(path, config, bookmarks)
 
@@ -129,10 +129,10 @@ def _read_path(path: Path, config: SourceConfig, bookmarks: Bookmarks | None) ->
                 file, str(path), status.st_size, config, bookmarks, mark
             ).read()
         else:
-            while not select.select([file], [], [], _TICK)[0]:  # until a writer has come
+            while not select.select([file], [], [], TICK)[0]:  # until a writer has come
                 if config.stop.is_set():
                     raise StoppedError
-                yield Pause.IDLE
+                yield SourceEvent.IDLE
             yield from _read_pipe(os.dup(file.fileno()), str(path), config)
 
 
@@ -156,10 +156,10 @@ def _read_log(
     followed = follow.FollowedLog(path, named, resumed.log if resumed else None, config.stop)
     for other in followed.read_first:
         yield from _read_path(other, config, bookmarks)
-    layout = resumed.layout if resumed else Layout()
+    layout = resumed.layout if resumed else ReadSettings()
     with _explaining_errors(path):
         for file in followed.files():
-            if isinstance(file, Pause):
+            if isinstance(file, SourceEvent):
                 yield file
                 continue
             cursor = FileCursor(Origin(file.name), config, bookmarks)
@@ -168,7 +168,7 @@ def _read_log(
 
 
 def _read_log_file(
-    file: follow.LogFile, cursor: FileCursor, inherited: Layout, config: SourceConfig
+    file: follow.LogFile, cursor: FileCursor, inherited: ReadSettings, config: SourceConfig
 ) -> SourceStream:
     def chunks(wait: bool = False) -> Iterator[bytes]:
         return as_utf8(file.chunks(wait), file.name, config.options.encoding)
@@ -180,7 +180,7 @@ def _read_log_file(
         yield from reader.read(growing=chunks(wait=True))
     except follow.TruncatedError:  # and a line that was half read is dropped
         cursor.finish()
-        yield Pause.END
+        yield SourceEvent.END
 
 
 def _read_pipe(descriptor: int, name: str, config: SourceConfig) -> SourceStream:
@@ -272,7 +272,7 @@ class _SeekableFile:
             return None
         return envelope_records(self._text, self.name, options)
 
-    def _read_text(self, chunks: Chunks, options: Options) -> SourceStream:
+    def _read_text(self, chunks: Chunks, options: ReadOptions) -> SourceStream:
         reader = TextReader(
             self._cursor(),
             lambda: until_stopped(chunks(), self.config.stop),
@@ -281,7 +281,7 @@ class _SeekableFile:
         )
         return reader.read(lambda: self.file.tell() / (self.size or 1))
 
-    def _read_converted(self, text: bytes, options: Options) -> SourceStream:
+    def _read_converted(self, text: bytes, options: ReadOptions) -> SourceStream:
         return self._read_text(chunks_of(text), options)
 
     def _read_workbook(self) -> SourceStream:

@@ -9,14 +9,20 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from stream_nb.connectors.files.bookmarks import Block, FileCursor, Layout
+from stream_nb.connectors.files.bookmarks import Block, FileCursor, ReadSettings
 from stream_nb.connectors.files.fingerprints import Fingerprint, hash_spans
-from stream_nb.connectors.source import FIRST_ROWS, MAX_ROWS, Pause, SourceStream, StoppedError
+from stream_nb.connectors.source import (
+    FIRST_ROWS,
+    MAX_ROWS,
+    SourceEvent,
+    SourceStream,
+    StoppedError,
+)
 from stream_nb.errors import StreamNBError
 from stream_nb.formats.decoding import Chunks
 from stream_nb.formats.delimited import Delimited
 from stream_nb.formats.detection import open_format
-from stream_nb.formats.format import Format, Options, TextTable
+from stream_nb.formats.format import Format, ReadOptions, TextTable
 from stream_nb.formats.json_formats import JsonDocument
 from stream_nb.native.arrays import Array
 from stream_nb.records.limits import MAX_RECORD_BYTES, TOO_LARGE
@@ -47,7 +53,7 @@ class TextCutter:
         self._offset = self._lines = 0
         self._ignored, self._separator = b"\r", b","
 
-    def open(self, suffix: str, options: Options, header: bytes) -> Iterator[Pause]:
+    def open(self, suffix: str, options: ReadOptions, header: bytes) -> Iterator[SourceEvent]:
         """Finds the format and passes over any title. A table with no header gets `header`."""
         detected, added = None, b""
         while not detected and not self._final:
@@ -69,14 +75,14 @@ class TextCutter:
         if not added:
             yield from self.skip_to(detected.size, detected.lines)
 
-    def skip_to(self, offset: int, lines: int) -> Iterator[Pause]:
+    def skip_to(self, offset: int, lines: int) -> Iterator[SourceEvent]:
         self._lines = max(self._lines, lines)
         while self._offset < offset and (self._buffer or not self._final):
             self._use(min(len(self._buffer), offset - self._offset))
             if self._offset < offset:
                 yield from self._fill()
 
-    def blocks(self) -> Iterator[Block | Pause]:
+    def blocks(self) -> Iterator[Block | SourceEvent]:
         unfinished = False
         while self._format and (self._buffer or not self._final):
             limit = self.limit
@@ -104,14 +110,14 @@ class TextCutter:
             ends = np.where(ends - starts > MAX_RECORD_BYTES, starts + _KEPT, ends)
         return hash_spans(table.data, starts, ends, *marks)
 
-    def _fill(self) -> Iterator[Pause]:
+    def _fill(self) -> Iterator[SourceEvent]:
         """Waits for more bytes, or for the end."""
         try:
             for chunk in self._chunks:
                 if chunk:
                     self._buffer += chunk
                     return
-                yield Pause.IDLE
+                yield SourceEvent.IDLE
         except StoppedError:
             if not self._ends_on_stop:
                 raise
@@ -121,7 +127,7 @@ class TextCutter:
     def _use(self, size: int) -> None:
         self._buffer, self._offset = self._buffer[size:], self._offset + size
 
-    def _refuse_large(self) -> Iterator[Block | Pause]:
+    def _refuse_large(self) -> Iterator[Block | SourceEvent]:
         """Refuses the current line, without holding more than a chunk of it."""
         if isinstance(self._format, JsonDocument):  # where its next record begins cannot be known
             raise StreamNBError(
@@ -145,9 +151,11 @@ class TextReader:
 
     cursor: FileCursor
     chunks: Chunks
-    options: Options
+    options: ReadOptions
     suffix: str = ""
-    inherited: Layout = field(default_factory=Layout)  # from the file before it in a log
+    inherited: ReadSettings = field(
+        default_factory=ReadSettings
+    )  # from the file before it in a log
 
     def read(
         self,
@@ -164,12 +172,14 @@ class TextReader:
             cutter = TextCutter(cursor.origin.name, growing or self.chunks(), ends_on_stop)
             yield from self._open(cutter, cursor.layout)
             if growing:
-                cursor.layout = Layout(cursor.layout.options, cutter.header or cursor.layout.header)
+                cursor.layout = ReadSettings(
+                    cursor.layout.options, cutter.header or cursor.layout.header
+                )
             cursor.fingerprint = cursor.start.before or Fingerprint(cutter.names)
             yield from cutter.skip_to(cursor.start.offset, cursor.start.lines)
             yield from self._batches(cutter, progress)
         cursor.finish()
-        yield Pause.END
+        yield SourceEvent.END
 
     def search(self) -> None:
         """Sets the cursor's layout and start."""
@@ -178,7 +188,9 @@ class TextReader:
         if not cursor.must_search:
             return
         learned, answered, alike = cursor.search_by_bytes(self.chunks)
-        cursor.layout = self._with_given(Layout(learned["options"])) if learned else cursor.layout
+        cursor.layout = (
+            self._with_given(ReadSettings(learned["options"])) if learned else cursor.layout
+        )
         cursor.layout = self._remembered_layout() or cursor.layout
         cursor.origin.answered = answered.get("records", 0)
         known = self._records_within(learned["size"]) if learned else 0
@@ -193,7 +205,7 @@ class TextReader:
         cursor = self.cursor
         cutter.limit = min(cursor.start.records - cursor.records, MAX_ROWS) or FIRST_ROWS
         for block in cutter.blocks():
-            if isinstance(block, Pause):
+            if isinstance(block, SourceEvent):
                 yield block
             elif cursor.records < cursor.start.records:
                 cursor.skip(cutter.hashes(block))
@@ -202,29 +214,29 @@ class TextReader:
                 yield cursor.batch(block, functools.partial(cutter.hashes, block), progress())
                 cutter.limit = MAX_ROWS
 
-    def _open(self, cutter: TextCutter, layout: Layout) -> Iterator[Pause]:
+    def _open(self, cutter: TextCutter, layout: ReadSettings) -> Iterator[SourceEvent]:
         return cutter.open(self.suffix, self.options._replace(**layout.options), layout.header)
 
-    def _opened(self, layout: Layout) -> TextCutter:
+    def _opened(self, layout: ReadSettings) -> TextCutter:
         cutter = TextCutter(self.cursor.origin.name, self.chunks())
         list(self._open(cutter, layout))
         return cutter
 
-    def _with_given(self, layout: Layout) -> Layout:
+    def _with_given(self, layout: ReadSettings) -> ReadSettings:
         """Flags beat what is remembered."""
         given = {
             name: value
             for name, value in self.options._asdict().items()
-            if name not in _NOT_REMEMBERED and value != Options._field_defaults[name]
+            if name not in _NOT_REMEMBERED and value != ReadOptions._field_defaults[name]
         }
-        return Layout(layout.options | given, layout.header)
+        return ReadSettings(layout.options | given, layout.header)
 
-    def _remembered_layout(self) -> Layout | None:
+    def _remembered_layout(self) -> ReadSettings | None:
         """That of an earlier file, if it gives this one the same first record."""
         bookmarks = self.cursor.bookmarks
         assert bookmarks is not None
         for stored in reversed(bookmarks.layouts):
-            if (layout := self._with_given(stored)) == self._with_given(Layout()):
+            if (layout := self._with_given(stored)) == self._with_given(ReadSettings()):
                 continue
             with contextlib.suppress(StreamNBError):  # it does not fit this file
                 cutter = self._opened(layout)
@@ -240,7 +252,7 @@ class TextReader:
         """How many records begin in the first bytes, as a bookmark of format 1 counts them."""
         count = 0
         for block in self._opened(self.cursor.layout).blocks():
-            if isinstance(block, Pause) or block.offset >= size:
+            if isinstance(block, SourceEvent) or block.offset >= size:
                 break
             if not isinstance(block.table, TextTable):
                 count += 1

@@ -9,7 +9,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any, Self, TypeVar
 
 from stream_nb.connectors.kafka.client import ExplainedError, UnavailableError
-from stream_nb.connectors.source import SourceConfig
+from stream_nb.connectors.source import TICK, SourceConfig
 from stream_nb.errors import StreamNBError
 
 log = logging.getLogger(__name__)
@@ -21,7 +21,6 @@ GIVE_UP_AFTER = 30.0  # for a run with an end; a live one waits for ever
 _FIRST_DELAY = 0.25
 _LONGEST_DELAY = 4.0
 _WARN_EVERY = 60.0
-_TICK = 0.05
 _PROBE_TIMEOUT = 1.0
 _CLOSE_TIMEOUT = 0.3
 
@@ -74,7 +73,7 @@ class Retry:
         if self._abandoned:
             raise self._shutdown_error()
         future, deadline = _in_background(function), time.monotonic() + timeout
-        while not wait([future], _TICK).done:
+        while not wait([future], TICK).done:
             if time.monotonic() > deadline:
                 raise UnavailableError(f"the request did not end within {timeout:g} seconds")
             if self._stop.is_set() and not self._worth_waiting_for(future):
@@ -108,7 +107,7 @@ class Retry:
 
         future = _in_background(close_when_unused)
         known_down = self.failing or bool(self._abandoned and self._probe)
-        while not wait([future], _TICK if known_down else _CLOSE_TIMEOUT).done:
+        while not wait([future], TICK if known_down else _CLOSE_TIMEOUT).done:
             if self._stop.is_set():
                 return
         future.result()

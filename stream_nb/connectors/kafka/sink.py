@@ -33,7 +33,7 @@ from stream_nb.connectors.kafka.options import KafkaOptions
 from stream_nb.connectors.kafka.retry import Retry, ShutdownError
 from stream_nb.connectors.kafka.sender import Sender
 from stream_nb.connectors.kafka.transactions import TransactionalWriter
-from stream_nb.connectors.sink import Reached, Refusals, Sink, Targets
+from stream_nb.connectors.sink import InputPosition, Refusals, Sink, Targets
 from stream_nb.connectors.source import Origin, Positions, SourceBatch, SourceConfig
 from stream_nb.errors import RecordError, SettingsError, StreamNBError
 from stream_nb.native.arrays import Array
@@ -57,7 +57,7 @@ class KafkaSink(Sink):
     def __init__(self, targets: Targets, inputs: Sequence[Address], options: KafkaOptions) -> None:
         self._predictions, self._rejected = (t and Address.parse(t).topics[0] for t in targets)
         self._outputs, self._inputs, self._options = _outputs(targets, inputs), inputs, options
-        self._submitted, self._offsets = Reached(), dict[TopicPartition, int]()
+        self._submitted, self._offsets = InputPosition(), dict[TopicPartition, int]()
         self._held_back = 0  # messages that an earlier run had sent
 
     @contextlib.contextmanager
@@ -88,7 +88,7 @@ class KafkaSink(Sink):
         """A group remembers the predictions for only the last few files."""
         return next_origin is not None and bool(self._outputs.topics)
 
-    def advance(self, reached: Reached) -> None:
+    def advance(self, reached: InputPosition) -> None:
         self._sender.check()
         offsets, files = self._progress(reached)
         moved = reached.batch is not None and reached is not self._submitted
@@ -96,11 +96,11 @@ class KafkaSink(Sink):
             self._submitted, self._offsets = reached, dict(offsets)
             self._sender.submit(offsets, files, _assignment_of(reached.batch))
 
-    def flush(self, reached: Reached) -> None:
+    def flush(self, reached: InputPosition) -> None:
         self.advance(reached)
         self._sender.drain()
 
-    def _progress(self, reached: Reached) -> Progress:
+    def _progress(self, reached: InputPosition) -> Progress:
         if not self._options.group:
             return {}, {}
         labels, events = reached.label_positions(), reached.positions()
@@ -133,7 +133,11 @@ class KafkaSink(Sink):
         if keys:
             outgoing = OutgoingMessages(topic, keys, values, headers)
             answers = Answers(
-                outgoing, outgoing.size, batch, rows, lambda n: self._progress(Reached(batch, n))
+                outgoing,
+                outgoing.size,
+                batch,
+                rows,
+                lambda n: self._progress(InputPosition(batch, n)),
             )
             self._sender.add(answers, _assignment_of(batch))
 
@@ -172,11 +176,11 @@ class OffsetSink(Sink):
     def reject(self, batch: SourceBatch, refusals: Refusals) -> None:
         return
 
-    def advance(self, reached: Reached) -> None:
+    def advance(self, reached: InputPosition) -> None:
         if time.monotonic() >= self._due:
             self.flush(reached)
 
-    def flush(self, reached: Reached) -> None:
+    def flush(self, reached: InputPosition) -> None:
         offsets = _offsets([self._address], reached.label_positions() | reached.positions())
         if offsets and offsets != self._offsets:
             self._offsets, self._due = offsets, time.monotonic() + _COMMIT_EVERY
@@ -239,7 +243,7 @@ def _assignment_of(batch: SourceBatch | None) -> Assignment | None:
     return batch.table.assignment if batch and isinstance(batch.table, MessageTable) else None
 
 
-def _is_relearned(reached: Reached) -> bool:
+def _is_relearned(reached: InputPosition) -> bool:
     """Whether it lies in a part of a file that was answered before, and so marks no progress."""
     if reached.batch is None or not (answered := reached.batch.origin.answered):
         return False

@@ -11,11 +11,11 @@ from stream_nb.connectors.kafka.reader import GroupReader, TopicReader
 from stream_nb.connectors.kafka.retry import ShutdownError
 from stream_nb.connectors.source import (
     Origin,
-    Pause,
     Positions,
     Source,
     SourceBatch,
     SourceConfig,
+    SourceEvent,
     SourceStream,
 )
 from stream_nb.errors import SettingsError
@@ -73,10 +73,10 @@ class KafkaSource(Source):
             if reader.finished:
                 if config.positions is not None:
                     config.positions.update(reader.positions(reader.offsets()))
-                yield Pause.END
+                yield SourceEvent.END
                 return
             if reader.idle:
-                yield Pause.IDLE
+                yield SourceEvent.IDLE
 
 
 def _batch(

@@ -12,8 +12,8 @@ from pyspark.sql import DataFrame
 
 from stream_nb.connectors.kafka.bookmark import Bookmark, as_positions, offsets_in
 from stream_nb.errors import SettingsError, StreamNBError
-from stream_nb.integrations.spark.partial import Learned, Partial, Task, combined
-from stream_nb.integrations.spark.tables import POSITION, STAMP, Shape, first_rows
+from stream_nb.integrations.spark.partial import ExecutorConfig, LearnedOffsets, Partial, combined
+from stream_nb.integrations.spark.tables import POSITION, STAMP, RowKind, first_rows
 from stream_nb.learner.learner import Learner
 from stream_nb.learner.merging import check_mergeable, merged
 from stream_nb.pipeline.checkpoint import Checkpoint
@@ -41,7 +41,7 @@ def check(frame: DataFrame, learner: Learner) -> None:
             "label_wait and default_label."
         )
     check_mergeable(settings)
-    if Shape.of(frame) is Shape.MESSAGES:
+    if RowKind.of(frame) is RowKind.MESSAGES:
         return
     for name in [*settings.roles.values(), *([] if learner.records else settings.fields)]:
         if not any(lies_in(name, column) for column in frame.columns):
@@ -49,11 +49,11 @@ def check(frame: DataFrame, learner: Learner) -> None:
 
 
 def learned_from(
-    frame: DataFrame, base: Checkpoint, skip: Learned, *, strict: bool
+    frame: DataFrame, base: Checkpoint, skip: LearnedOffsets, *, strict: bool
 ) -> tuple[Checkpoint, Partial]:
-    """A new model of `base` and the frame, less the messages in `skip`, and the job's tally."""
-    shape, schema, positions = Shape.of(frame), base.learner.schema, base.progress.positions
-    if shape is Shape.MESSAGES:
+    """A new model of `base` and the frame, less the messages in `skip`, and the job's counts."""
+    shape, schema, positions = RowKind.of(frame), base.learner.schema, base.progress.positions
+    if shape is RowKind.MESSAGES:
         frame = frame.select(*POSITION, "value", *{STAMP} & set(frame.columns))
     narrow = False
     if not schema.settled or schema.sample.is_open:
@@ -65,7 +65,9 @@ def learned_from(
     offsets = offsets_in(positions)
     with _without_size_checks(frame) if narrow else nullcontext():
         while (
-            result := _run(frame, task := Task(Learner(schema).state(), shape, skip, strict))
+            result := _run(
+                frame, task := ExecutorConfig(Learner(schema).state(), shape, skip, strict)
+            )
         ).kinds_differ:
             log.info("Fields that the sample lacked got different kinds. Reading the rows again.")
             schema = _with_fields(schema, result.new_fields)
@@ -114,7 +116,7 @@ def _without_size_checks(frame: DataFrame) -> Iterator[None]:
         yield
 
 
-def _run(frame: DataFrame, task: Task) -> Partial:
+def _run(frame: DataFrame, task: ExecutorConfig) -> Partial:
     def learn_partition(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         context = TaskContext.get()
         assert context

@@ -10,16 +10,16 @@ from pyspark.sql import DataFrame
 from pyspark.sql.streaming.query import StreamingQuery
 
 from stream_nb.classifier.naive_bayes import NaiveBayes
+from stream_nb.connectors.files.output import Output
 from stream_nb.connectors.files.sink import Ledger
 from stream_nb.connectors.kafka.bookmark import offsets_in
-from stream_nb.connectors.output import Output
 from stream_nb.connectors.source import Positions
 from stream_nb.errors import SettingsError, StreamNBError
 from stream_nb.integrations.spark.job import check, learned_from
-from stream_nb.integrations.spark.partial import Learned, Partial
+from stream_nb.integrations.spark.partial import LearnedOffsets, Partial
 from stream_nb.learner.learner import Learner
-from stream_nb.pipeline.checkpoint import Checkpoint, Progress
-from stream_nb.pipeline.learning import new_learner, resumed
+from stream_nb.pipeline.checkpoint import Checkpoint, PipelineState
+from stream_nb.pipeline.open_model import new_learner, resumed
 from stream_nb.pipeline.reject_rate import mostly_refused
 from stream_nb.records.inference import SAMPLE
 from stream_nb.snapshots.directory import ModelDirectory, Snapshot
@@ -46,7 +46,9 @@ def learn(
     output = Output(os.fspath(rejected)) if rejected else None
     if output and output.size:
         raise SettingsError(f"{output.path} exists. Name another file for the refused rows.")
-    whole, result = learned_from(dataframe, Checkpoint(base), Learned({}), strict=output is None)
+    whole, result = learned_from(
+        dataframe, Checkpoint(base), LearnedOffsets({}), strict=output is None
+    )
     _check_first(whole.learner, result, least=1)
     if output:
         with closing(output):
@@ -96,7 +98,7 @@ def _add_batch(
             )
         before, by = _before_query(base.progress, key, snapshot)
         (learner, progress), result = learned_from(
-            rows, base, Learned(offsets_in(before), by), strict=False
+            rows, base, LearnedOffsets(offsets_in(before), by), strict=False
         )
         if not base.learner.records:
             _check_first(learner, result, least=SAMPLE)
@@ -115,7 +117,7 @@ def _add_batch(
 
 
 def _before_query(
-    progress: Progress, key: str, snapshot: Snapshot | None
+    progress: PipelineState, key: str, snapshot: Snapshot | None
 ) -> tuple[Positions, float]:
     """How far others had read, and by when. A query's own offsets do not count, because a join
     reorders its rows."""

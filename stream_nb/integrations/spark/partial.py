@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from stream_nb.connectors.files.sink import rejected_lines
 from stream_nb.connectors.source import Origin, SourceBatch
 from stream_nb.errors import StreamNBError
-from stream_nb.integrations.spark.tables import POSITION, STAMP, Shape, coalesced
+from stream_nb.integrations.spark.tables import POSITION, STAMP, RowKind, coalesced
 from stream_nb.integrations.spark.tail import Tail
 from stream_nb.learner.learner import Learner, advised
 from stream_nb.learner.merging import merged
@@ -62,7 +62,7 @@ class Partial:
             )
 
 
-class Learned(NamedTuple):
+class LearnedOffsets(NamedTuple):
     """The messages that a model holds: those before these offsets, which existed at that time."""
 
     offsets: Offsets
@@ -70,12 +70,12 @@ class Learned(NamedTuple):
 
 
 @dataclass
-class Task:
+class ExecutorConfig:
     """All that an executor needs to know."""
 
     state: dict[str, Any]  # of a model that has the settings and fields, and has learned nothing
-    shape: Shape
-    learned: Learned
+    shape: RowKind
+    learned: LearnedOffsets
     strict: bool
 
     def run(self, index: int, partitions: int, batches: Iterable[pa.RecordBatch]) -> Partial:
@@ -102,10 +102,10 @@ class Task:
         self, learner: Learner, rows: pa.Table, index: int, before: int, result: Partial
     ) -> None:
         """Learn rows of the partition `index`, which has so many `before` them."""
-        if self.shape is not Shape.RECORDS:
+        if self.shape is not RowKind.RECORDS:
             rows = self.shape.without_tombstones(self._unlearned(rows, result))
         table, label, targets = self.shape.table(rows), learner.settings.label, None
-        if self.shape is not Shape.MESSAGES and label in rows.column_names:
+        if self.shape is not RowKind.MESSAGES and label in rows.column_names:
             targets = frames.to_targets(rows[label], table.size)  # so that they keep their type
         for batch in Encoder(table, learner.schema, True, targets).batches():
             learner.learn(batch)
@@ -122,7 +122,7 @@ class Task:
             offsets, place = group["offset"].to_numpy(), (key[0], key[1])
             fresh[group["index"].to_numpy()] = offsets >= self.learned.offsets.get(place, 0)
             result.offsets[place] = max(result.offsets.get(place, 0), int(offsets.max()) + 1)
-        if self.shape is Shape.MESSAGES and STAMP in rows.column_names and not fresh.all():
+        if self.shape is RowKind.MESSAGES and STAMP in rows.column_names and not fresh.all():
             self._check_same_topic(rows.filter(~fresh))
         result.repeated += len(rows) - int(fresh.sum())
         return rows.filter(fresh)
@@ -138,7 +138,7 @@ class Task:
             )
 
     def _ids(self, rows: pa.Table, index: int, before: int) -> list[str]:
-        if self.shape is Shape.RECORDS:
+        if self.shape is RowKind.RECORDS:
             return [f"{index}:{before + row + 1}" for row in range(len(rows))]
         places = zip(*(rows[name].to_pylist() for name in POSITION), strict=True)
         return [":".join(map(str, place)) for place in places]

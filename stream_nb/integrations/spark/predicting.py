@@ -11,7 +11,7 @@ from pyspark.sql.types import StructType
 
 from stream_nb.classifier.naive_bayes import NaiveBayes
 from stream_nb.errors import SettingsError
-from stream_nb.integrations.spark.tables import Shape
+from stream_nb.integrations.spark.tables import RowKind
 from stream_nb.learner.learner import Learner
 from stream_nb.native.arrays import NONE
 from stream_nb.records.encoder import Encoder
@@ -26,7 +26,7 @@ def predict(dataframe: DataFrame, model: NaiveBayes | str | os.PathLike[str]) ->
 
     In a row that cannot be read those are null, and `refused` gives the cause.
     """
-    shape = Shape.of(dataframe)
+    shape = RowKind.of(dataframe)
     if taken := [name for name in dataframe.columns if name.casefold() in _ADDED]:
         raise SettingsError(f"The DataFrame has a column {taken[0]!r} already. Rename it.")
     # A learner cannot be pickled for the executors, but the model around it can.

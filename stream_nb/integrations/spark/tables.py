@@ -17,7 +17,7 @@ POSITION = {"topic": "string", "partition": "int", "offset": "bigint"}
 STAMP = "timestamp"
 
 
-class Shape(Enum):
+class RowKind(Enum):
     """What the rows of a DataFrame are."""
 
     RECORDS = auto()
@@ -25,7 +25,7 @@ class Shape(Enum):
     DECODED = auto()  # records, beside the positions of their messages
 
     @classmethod
-    def of(cls, frame: DataFrame) -> "Shape":
+    def of(cls, frame: DataFrame) -> "RowKind":
         if len(set(frame.columns)) < len(frame.columns):
             raise SettingsError("Two columns have the same name. Rename one of them.")
         for column in frame.schema:
@@ -40,12 +40,12 @@ class Shape(Enum):
         return cls.MESSAGES if types.get("value") == "binary" else cls.DECODED
 
     def without_tombstones(self, rows: pa.Table) -> pa.Table:
-        return rows.filter(rows["value"].is_valid()) if self is Shape.MESSAGES else rows
+        return rows.filter(rows["value"].is_valid()) if self is RowKind.MESSAGES else rows
 
     def table(self, rows: pa.Table) -> Table:
-        if self is Shape.MESSAGES:
+        if self is RowKind.MESSAGES:
             return JsonTable.of([value or b"" for value in rows["value"].to_pylist()])
-        if self is Shape.DECODED:
+        if self is RowKind.DECODED:
             rows = rows.drop_columns(list(POSITION))
         if any(map(_holds_map, rows.schema.types)):  # polars would not give it back as a mapping
             return Records(rows.to_pylist(maps_as_pydicts="lossy"))

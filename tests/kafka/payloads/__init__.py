@@ -16,7 +16,7 @@ from stream_nb.connectors.kafka.decoding import MessageDecoder
 from stream_nb.connectors.kafka.options import KafkaOptions
 from stream_nb.connectors.source import SourceConfig
 from stream_nb.errors import RecordError
-from stream_nb.formats.format import Options
+from stream_nb.formats.format import ReadOptions
 
 FOLDER = Path(__file__).parent
 
@@ -73,7 +73,7 @@ def message(value, key=None, topic="payments", **headers):
 
 def decoder_for(registry=None, properties=(), **options):
     url = {"schema.registry.url": registry.url} if registry else {}
-    config = SourceConfig(Options(label="y"), until_end=True)
+    config = SourceConfig(ReadOptions(label="y"), until_end=True)
     return MessageDecoder(config, KafkaOptions(url | dict(properties), **options))
 
 

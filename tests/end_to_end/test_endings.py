@@ -13,7 +13,7 @@ import polars as pl
 import pytest
 
 from tests.cli import Process, run
-from tests.promises.scene import count_lines, lines, read_lines, send, wait_for
+from tests.end_to_end.workspace import count_lines, lines, read_lines, send, wait_for
 
 ROWS = "".join(f"{n / 7},{'ab'[n % 2]}\n" for n in range(200_000))  # more than is read ahead
 TABLE = f"x,y\n{ROWS}"
@@ -36,12 +36,16 @@ def tables(tmp_path_factory):
 
 @pytest.mark.parametrize("name", ["t.csv", "t.arff", "t.parquet"])
 @pytest.mark.parametrize("command", ["learn", "replay", "init", "crosscheck", "predict"])
-def test_a_mistake_in_the_first_rows(scene, tables, command, name):
+def test_a_mistake_in_the_first_rows(workspace, tables, command, name):
     if command == "predict":
-        scene.learn(scene.file(lines(5)))
-        arguments, saying = ("--model", scene.model), "knows none of the fields"
+        workspace.learn(workspace.file(lines(5)))
+        arguments, saying = ("--model", workspace.model), "knows none of the fields"
     else:
-        arguments = ("--label", "nope", *(("--model", scene.model) if command == "learn" else ()))
+        arguments = (
+            "--label",
+            "nope",
+            *(("--model", workspace.model) if command == "learn" else ()),
+        )
         saying = "There is no label 'nope'"
     fails(command, tables / name, *arguments, status=2, saying=saying)
 
@@ -72,48 +76,50 @@ BAD_INPUTS = {
 
 
 @pytest.mark.parametrize("case", BAD_INPUTS)
-def test_bad_input(scene, case):
+def test_bad_input(workspace, case):
     content, flags, status, saying = BAD_INPUTS[case]
-    source = scene.folder / "input"
+    source = workspace.folder / "input"
     source.write_bytes(content.encode() if isinstance(content, str) else content)
-    fails("learn", source, *BY_Y, *flags, "--model", scene.model, status=status, saying=saying)
+    fails("learn", source, *BY_Y, *flags, "--model", workspace.model, status=status, saying=saying)
 
 
-def test_bad_labels_beside_many_events(scene):
-    labels = scene.file('{"key": 1, "y": "a"}\n' * 200_000, "labels.jsonl")
-    arguments = scene.file(lines(3000) * 30), "--labels", labels, "--model", scene.model
-    fails("learn", *arguments, *scene.FLAGS, status=2, saying="--id field")
+def test_bad_labels_beside_many_events(workspace):
+    labels = workspace.file('{"key": 1, "y": "a"}\n' * 200_000, "labels.jsonl")
+    arguments = workspace.file(lines(3000) * 30), "--labels", labels, "--model", workspace.model
+    fails("learn", *arguments, *workspace.FLAGS, status=2, saying="--id field")
 
 
-def test_a_failure_while_a_pipe_stays_open(scene):
-    with scene.start("--strict") as process:
+def test_a_failure_while_a_pipe_stays_open(workspace):
+    with workspace.start("--strict") as process:
         send(process, lines(10, broken_every=10))
         assert process.wait(60) == 1
 
 
-def test_an_output_that_cannot_be_written(scene, tables):
-    learn = "learn", tables / "t.csv", *BY_Y, "--model", scene.model, "--output"
+def test_an_output_that_cannot_be_written(workspace, tables):
+    learn = "learn", tables / "t.csv", *BY_Y, "--model", workspace.model, "--output"
     fails(*learn, "/dev/full", status=1, saying="No space left")
-    fails(*learn, scene.file("mine\n"), status=2, saying="--overwrite")
+    fails(*learn, workspace.file("mine\n"), status=2, saying="--overwrite")
 
 
-def test_a_model_directory_that_cannot_serve(scene, other, tables):
-    source, model = tables / "t.csv", ("--model", scene.model)
+def test_a_model_directory_that_cannot_serve(workspace, other, tables):
+    source, model = tables / "t.csv", ("--model", workspace.model)
     fails("predict", source, *model, status=1, saying="There is no model")
-    with scene.start("--snapshot-every", 1) as first:
+    with workspace.start("--snapshot-every", 1) as first:
         send(first, lines(1))
-        wait_for(first, lambda: scene.version)
+        wait_for(first, lambda: workspace.version)
         fails("learn", source, *model, status=1, saying="Another process")
     fails("learn", source, *model, "--label", "x", status=2, saying="label")
     fails("rollback", *model, "--to", 9, status=2, saying="no snapshot 9")
-    fails("merge", scene.model, scene.model, "--model", other.model, status=2, saying="twice")
-    scene.damage_newest()
+    fails(
+        "merge", workspace.model, workspace.model, "--model", other.model, status=2, saying="twice"
+    )
+    workspace.damage_newest()
     fails("learn", source, *model, status=1, saying="Every snapshot")
 
 
-def test_a_port_that_is_taken(scene, tables):
+def test_a_port_that_is_taken(workspace, tables):
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        arguments = "--model", scene.model, "--http", taken.getsockname()[1]
+        arguments = "--model", workspace.model, "--http", taken.getsockname()[1]
         fails("learn", tables / "t.csv", *BY_Y, *arguments, status=1, saying="in use")
 
 
@@ -136,15 +142,17 @@ def lines_after_a_signal(process, output):
     return (count_lines(output) - before) / max(before - earlier, 1000)
 
 
-def test_a_signal_drops_what_was_read_ahead_of_a_file(scene, texts):
-    arguments = *BY_Y, "--model", scene.model, "--output", scene.output, "--explain"
-    with Process("learn", scene.file(texts, "in.csv"), *arguments) as process:
-        assert lines_after_a_signal(process, scene.output) < 2
-    assert [line["id"] for line in read_lines(scene.output)] == list(range(1, scene.records + 1))
+def test_a_signal_drops_what_was_read_ahead_of_a_file(workspace, texts):
+    arguments = *BY_Y, "--model", workspace.model, "--output", workspace.output, "--explain"
+    with Process("learn", workspace.file(texts, "in.csv"), *arguments) as process:
+        assert lines_after_a_signal(process, workspace.output) < 2
+    assert [line["id"] for line in read_lines(workspace.output)] == list(
+        range(1, workspace.records + 1)
+    )
 
 
-def test_a_pipe_is_read_no_further_ahead_than_a_signal_can_wait_for(scene, texts):
-    arguments = *BY_Y, "--model", scene.model, "--output", scene.output, "--explain"
+def test_a_pipe_is_read_no_further_ahead_than_a_signal_can_wait_for(workspace, texts):
+    arguments = *BY_Y, "--model", workspace.model, "--output", workspace.output, "--explain"
     with Process("learn", *arguments) as process:
 
         def write():
@@ -152,30 +160,30 @@ def test_a_pipe_is_read_no_further_ahead_than_a_signal_can_wait_for(scene, texts
                 send(process, texts)
 
         threading.Thread(target=write, daemon=True).start()
-        assert lines_after_a_signal(process, scene.output) < 3
-    assert count_lines(scene.output) == scene.records
+        assert lines_after_a_signal(process, workspace.output) < 3
+    assert count_lines(workspace.output) == workspace.records
 
 
-def test_a_signal_while_a_named_pipe_has_no_writer(scene):
-    os.mkfifo(pipe := scene.folder / "pipe")
-    with scene.start(scene.file(lines(5)), pipe, "--output", scene.output) as process:
-        wait_for(process, lambda: count_lines(scene.output) == 5)
+def test_a_signal_while_a_named_pipe_has_no_writer(workspace):
+    os.mkfifo(pipe := workspace.folder / "pipe")
+    with workspace.start(workspace.file(lines(5)), pipe, "--output", workspace.output) as process:
+        wait_for(process, lambda: count_lines(workspace.output) == 5)
         process.terminate()
         assert process.wait(60) == 0
-    assert scene.records == 5
+    assert workspace.records == 5
 
 
-def test_a_followed_pipe_serves_one_writer_after_another(scene):
-    os.mkfifo(pipe := scene.folder / "pipe")
-    with scene.start(pipe, "--follow", "--output", scene.output) as process:
+def test_a_followed_pipe_serves_one_writer_after_another(workspace):
+    os.mkfifo(pipe := workspace.folder / "pipe")
+    with workspace.start(pipe, "--follow", "--output", workspace.output) as process:
         pipe.write_text(lines(1))
-        wait_for(process, lambda: count_lines(scene.output) == 1)
+        wait_for(process, lambda: count_lines(workspace.output) == 1)
         descriptors = Path(f"/proc/{process.pid}/fd")
         before = len(list(descriptors.glob("*")))
         for n in range(1, 30):
             pipe.write_text(lines(1, n))
-            wait_for(process, lambda n=n: count_lines(scene.output) > n)
+            wait_for(process, lambda n=n: count_lines(workspace.output) > n)
         assert len(list(descriptors.glob("*"))) < before + 10
         process.terminate()
         assert process.wait(60) == 0
-    assert scene.records == 30
+    assert workspace.records == 30

@@ -29,7 +29,7 @@ def read_lines(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
 
 
-class Scene:
+class Workspace:
     FLAGS = ("--label", "y", "--id", "n", "--numeric", "size", "--categorical", "colour")
 
     def __init__(self, folder):

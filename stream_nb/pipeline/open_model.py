@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from stream_nb.errors import SettingsError
 from stream_nb.learner.learner import Learner
 from stream_nb.learner.reconfigure import change_settings
-from stream_nb.pipeline.checkpoint import Checkpoint, Progress
+from stream_nb.pipeline.checkpoint import Checkpoint, PipelineState
 from stream_nb.records.schema import Schema
 from stream_nb.settings import Settings, Span
 from stream_nb.snapshots.directory import ModelDirectory, Snapshot, Writer
@@ -21,7 +21,7 @@ class OpenModel(NamedTuple):
     """A model whose directory this process holds for writing."""
 
     learner: Learner
-    progress: Progress
+    progress: PipelineState
     version: int  # of the snapshot that it comes from; 0 if it is new
     settings_changed: bool
     writer: Writer
@@ -58,7 +58,7 @@ def open_model(
                 Checkpoint.from_state(state), version.number, writer, settings, reset, every
             )
         else:
-            progress = Progress(model_id=writer.new_model_id())
+            progress = PipelineState(model_id=writer.new_model_id())
             yield OpenModel(new_learner(settings), progress, 0, True, writer, every)
 
 

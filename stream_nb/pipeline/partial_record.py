@@ -13,7 +13,7 @@ from stream_nb.connectors.files.source import continues_last_record
 from stream_nb.connectors.source import SourceConfig
 from stream_nb.pipeline.build import RunConfig
 from stream_nb.pipeline.checkpoint import Checkpoint
-from stream_nb.pipeline.learning import OpenModel, resume
+from stream_nb.pipeline.open_model import OpenModel, resume
 from stream_nb.pipeline.schema_check import expecting
 from stream_nb.snapshots.history import older_snapshot
 

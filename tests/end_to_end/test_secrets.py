@@ -3,7 +3,7 @@
 import pytest
 
 from tests.cli import run
-from tests.promises.scene import lines
+from tests.end_to_end.workspace import lines
 
 URL = "https://me:hunter2@example.invalid/data.csv?token=hunter2"
 
@@ -23,6 +23,6 @@ URL = "https://me:hunter2@example.invalid/data.csv?token=hunter2"
     ],
     ids=lambda words: words[0][:10],
 )
-def test_a_misplaced_secret_is_not_shown(scene, words):
-    result = run("replay", scene.file(lines(5)), *scene.FLAGS, *words, status=2)
+def test_a_misplaced_secret_is_not_shown(workspace, words):
+    result = run("replay", workspace.file(lines(5)), *workspace.FLAGS, *words, status=2)
     assert "hunter2" not in result.stdout + result.stderr

@@ -23,7 +23,7 @@ _CONFIG = Annotated[
 _TABLES = {"fields": dict, "label_map": dict, "costs": dict[str, dict[str, Any]]}
 
 
-class Group:
+class OptionGroup:
     """The base of a dataclass of options."""
 
     names: ClassVar[set[str]] = set()  # of the options in all groups
@@ -32,7 +32,7 @@ class Group:
     def __init_subclass__(cls, *, configurable: bool = True) -> None:
         cls.configurable = configurable  # type: ignore[attr-defined]
         if configurable:
-            Group.names |= set(cls.__annotations__)
+            OptionGroup.names |= set(cls.__annotations__)
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
@@ -60,7 +60,7 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
 def _overridden(context: typer.Context, name: str) -> bool:
     """Whether an option was typed, even with its default value."""
     source = context.get_parameter_source(name)
-    return name in Group.names and source is not None and source.name == "COMMANDLINE"
+    return name in OptionGroup.names and source is not None and source.name == "COMMANDLINE"
 
 
 def _keyword(name: str, annotation: Any, default: Any) -> inspect.Parameter:
@@ -108,5 +108,5 @@ def _build(group: Any, given: dict[str, Any], stored: dict[str, Any]) -> Any:
                 value = str(value)  # as it would be on the command line
             values[field.name] = _converted(field.name, value, field.type)
     built = group(**values)
-    built.in_config = {key: value for key, value in stored.items() if key not in Group.names}
+    built.in_config = {key: value for key, value in stored.items() if key not in OptionGroup.names}
     return built

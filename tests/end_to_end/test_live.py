@@ -12,7 +12,7 @@ import sys
 import pytest
 
 from tests.cli import Process
-from tests.promises.scene import count_lines, lines, send, wait_for
+from tests.end_to_end.workspace import count_lines, lines, send, wait_for
 
 
 def answer(process, text):
@@ -21,60 +21,71 @@ def answer(process, text):
     return json.loads(process.stdout.readline())
 
 
-def test_one_line_is_answered_and_saved_with_no_further_input(scene):
-    arguments = "--label", "y", "--model", scene.model, "--output", "-", "--snapshot-every", "200ms"
+def test_one_line_is_answered_and_saved_with_no_further_input(workspace):
+    arguments = (
+        "--label",
+        "y",
+        "--model",
+        workspace.model,
+        "--output",
+        "-",
+        "--snapshot-every",
+        "200ms",
+    )
     with Process("learn", *arguments) as process:
         assert answer(process, lines(1)) == {"id": 1, "prediction": None, "probabilities": {}}
-        wait_for(process, lambda: scene.version == 1)
-        assert scene.records == 1
+        wait_for(process, lambda: workspace.version == 1)
+        assert workspace.records == 1
         assert answer(process, lines(1, 1))["prediction"] == json.loads(lines(1))["y"]
-        wait_for(process, lambda: scene.version == 2)
-        assert scene.records == 2
+        wait_for(process, lambda: workspace.version == 2)
+        assert workspace.records == 2
 
 
-def test_predict_answers_each_line_from_the_newest_snapshot(scene):
-    scene.learn(scene.file('{"colour": "red", "y": "old"}\n'))
-    with Process("predict", "--model", scene.model) as process:
+def test_predict_answers_each_line_from_the_newest_snapshot(workspace):
+    workspace.learn(workspace.file('{"colour": "red", "y": "old"}\n'))
+    with Process("predict", "--model", workspace.model) as process:
         assert answer(process, '{"colour": "red"}\n')["prediction"] == "old"
-        scene.learn(scene.file('{"colour": "red", "y": "new"}\n' * 5))
+        workspace.learn(workspace.file('{"colour": "red", "y": "new"}\n' * 5))
         wait_for(process, lambda: answer(process, '{"colour": "red"}\n')["prediction"] == "new")
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == 0
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_saves_all_whole_records_of_a_pipe(scene, number):
-    with scene.start("--output", scene.output, "--snapshot-every", "1h") as process:
+def test_a_signal_saves_all_whole_records_of_a_pipe(workspace, number):
+    with workspace.start("--output", workspace.output, "--snapshot-every", "1h") as process:
         send(process, lines(20) + '{"n": "unfinished", "si')
-        wait_for(process, lambda: count_lines(scene.output) == 20)
+        wait_for(process, lambda: count_lines(workspace.output) == 20)
         process.send_signal(number)
         assert process.wait(60) == 0
         assert b"0 rejected" in process.stderr.read()
-    assert scene.records == 20
+    assert workspace.records == 20
 
 
-def test_a_signal_saves_the_log_record_that_waits_for_more_lines(scene):
+def test_a_signal_saves_the_log_record_that_waits_for_more_lines(workspace):
     flags = "--pattern", r"(?P<y>[A-Z]+) (?P<line>.*)", "--multiline", "^[A-Z]", "--label", "y"
-    with Process("learn", *flags, "--model", scene.model, "--output", scene.output) as process:
+    with Process(
+        "learn", *flags, "--model", workspace.model, "--output", workspace.output
+    ) as process:
         send(process, "INFO all is well\nERROR it broke\n  at main\nWARN unfini")
-        wait_for(process, lambda: count_lines(scene.output) >= 1)
+        wait_for(process, lambda: count_lines(workspace.output) >= 1)
         process.terminate()
         assert process.wait(60) == 0
-    assert scene.summary()["classes"] == {"INFO": 1, "ERROR": 1}
+    assert workspace.summary()["classes"] == {"INFO": 1, "ERROR": 1}
 
 
-def test_a_signal_in_a_file_stops_it_where_the_next_run_goes_on(scene, other):
-    source = scene.file(lines(3000) * 60)
-    with scene.start(source, "--follow", "--snapshot-every", 1000) as process:
-        wait_for(process, lambda: scene.version)
+def test_a_signal_in_a_file_stops_it_where_the_next_run_goes_on(workspace, other):
+    source = workspace.file(lines(3000) * 60)
+    with workspace.start(source, "--follow", "--snapshot-every", 1000) as process:
+        wait_for(process, lambda: workspace.version)
         process.terminate()
         assert process.wait(60) == 0
-    for each in (scene, other):
+    for each in (workspace, other):
         each.learn(source)
-    assert scene.summary() == other.summary()
+    assert workspace.summary() == other.summary()
 
 
-def test_a_signal_that_comes_twice_in_the_last_snapshot_lets_it_finish(scene):
+def test_a_signal_that_comes_twice_in_the_last_snapshot_lets_it_finish(workspace):
     script = """
 import signal
 from stream_nb.cli import main
@@ -87,21 +98,21 @@ def interrupted(*given):
 format.write = interrupted
 main()
 """
-    command = [sys.executable, "-c", script, "learn", "--label", "y", "--model", scene.model]
+    command = [sys.executable, "-c", script, "learn", "--label", "y", "--model", workspace.model]
     subprocess.run([*command, "--snapshot-every", "1h"], input=lines(5).encode(), check=True)
-    assert scene.records == 5
+    assert workspace.records == 5
 
 
-def test_a_reader_that_leaves_ends_the_command_quietly(scene):
-    source = scene.file(lines(5000))
-    scene.learn(source)
-    with Process("predict", source, "--model", scene.model) as process:
+def test_a_reader_that_leaves_ends_the_command_quietly(workspace):
+    source = workspace.file(lines(5000))
+    workspace.learn(source)
+    with Process("predict", source, "--model", workspace.model) as process:
         process.stdout.readline()
         process.stdout.close()
         assert process.stderr.read() == b""
 
 
-def test_a_terminal_shows_progress_and_keeps_its_cursor(scene):
+def test_a_terminal_shows_progress_and_keeps_its_cursor(workspace):
     screen, terminal = pty.openpty()
     os.set_blocking(screen, False)
     shown = bytearray()
@@ -112,7 +123,7 @@ def test_a_terminal_shows_progress_and_keeps_its_cursor(scene):
         return text in shown
 
     environment = os.environ | {"TERM": "xterm", "COLUMNS": "100"}
-    with scene.start("--snapshot-every", 20, stderr=terminal, env=environment) as process:
+    with workspace.start("--snapshot-every", 20, stderr=terminal, env=environment) as process:
         send(process, lines(20, broken_every=10))
         wait_for(process, lambda: shows(b"2 rejected  snapshot 1"))
     os.close(screen)

@@ -2,32 +2,35 @@
 
 import pytest
 
-from tests.promises.scene import lines, read_lines
+from tests.end_to_end.workspace import lines, read_lines
 
 
 @pytest.fixture
-def learned(scene):
-    scene.learn(scene.file(lines(30)))
-    return scene
+def learned(workspace):
+    workspace.learn(workspace.file(lines(30)))
+    return workspace
 
 
-def test_the_snapshot_holds_the_settings(scene, other):
+def test_the_snapshot_holds_the_settings(workspace, other):
     flags = "--half-life", 20, "--alpha", 0.5, "--case-sensitive", "--label-map", "c=b"
-    scene.learn(scene.file(lines(30)), *flags)
-    source = scene.file(lines(60))
-    scene.run("learn", source)
+    workspace.learn(workspace.file(lines(30)), *flags)
+    source = workspace.file(lines(60))
+    workspace.run("learn", source)
     other.learn(source, *flags)
-    assert scene.summary() == other.summary()
+    assert workspace.summary() == other.summary()
 
 
-def test_a_file_keeps_its_format_flags_and_others_do_not_get_them(scene):
+def test_a_file_keeps_its_format_flags_and_others_do_not_get_them(workspace):
     rows = "1.5;a\n2.5;b\n"
-    scene.run("learn", scene.file(rows, "in.csv"), "--no-header", "--label", 2)
-    scene.run("learn", scene.file(rows + "3.5;b\n", "in.csv"))
-    scene.run("learn", scene.file(rows + "3.5;b\n1.7;a\n", "in.csv"))
-    assert "--no-header" in scene.run("learn", scene.file("9;b\n8;b\n", "new.csv"), status=2).stderr
-    assert scene.summary()["classes"] == {"a": 2, "b": 2}
-    assert scene.run("predict", scene.file('{"1": 3.0}')).lines[0]["prediction"] == "b"
+    workspace.run("learn", workspace.file(rows, "in.csv"), "--no-header", "--label", 2)
+    workspace.run("learn", workspace.file(rows + "3.5;b\n", "in.csv"))
+    workspace.run("learn", workspace.file(rows + "3.5;b\n1.7;a\n", "in.csv"))
+    assert (
+        "--no-header"
+        in workspace.run("learn", workspace.file("9;b\n8;b\n", "new.csv"), status=2).stderr
+    )
+    assert workspace.summary()["classes"] == {"a": 2, "b": 2}
+    assert workspace.run("predict", workspace.file('{"1": 3.0}')).lines[0]["prediction"] == "b"
 
 
 @pytest.mark.parametrize(
@@ -68,38 +71,38 @@ def test_smoothing_may_change_at_any_time(learned, other):
     assert learned.run("predict", source).lines == expected
 
 
-def test_a_config_gives_settings_and_options_and_flags_win(scene):
-    config = scene.file(
+def test_a_config_gives_settings_and_options_and_flags_win(workspace):
+    config = workspace.file(
         f"""
         label = "y"
         id = "n"
         alpha = 2.0
         prior_alpha = 3
         snapshot-every = 10
-        output = "{scene.output}"
+        output = "{workspace.output}"
         [fields]
         size = {{ kind = "binned", edges = [97.5, 98.5] }}
         colour = "text"
         """,
         "config.toml",
     )
-    source = scene.file(lines(30))
-    scene.run("learn", source, "--config", config, "--alpha", 0.5, "--categorical", "colour")
-    settings = scene.summary()["settings"]
+    source = workspace.file(lines(30))
+    workspace.run("learn", source, "--config", config, "--alpha", 0.5, "--categorical", "colour")
+    settings = workspace.summary()["settings"]
     assert (settings["alpha"], settings["prior_alpha"]) == (0.5, 3)
     assert settings["fields"] == {
         "size": {"kind": "binned", "edges": [97.5, 98.5]},
         "colour": {"kind": "categorical"},
     }
-    assert (scene.version, len(read_lines(scene.output))) == (3, 30)
+    assert (workspace.version, len(read_lines(workspace.output))) == (3, 30)
 
 
-def test_one_config_serves_learn_and_predict(scene):
+def test_one_config_serves_learn_and_predict(workspace):
     text = 'label = 2\nno_header = true\nsnapshot_every = "5s"\n[fields]\n1 = "categorical"'
-    config, source = scene.file(text, "config.toml"), scene.file("7,a\n8,b\n", "in.csv")
+    config, source = workspace.file(text, "config.toml"), workspace.file("7,a\n8,b\n", "in.csv")
     for _ in range(2):
-        scene.run("learn", source, "--config", config)
-    predictions = scene.run("predict", source, "--config", config).lines
+        workspace.run("learn", source, "--config", config)
+    predictions = workspace.run("predict", source, "--config", config).lines
     assert [line["prediction"] for line in predictions] == ["a", "b"]
 
 
@@ -126,12 +129,12 @@ def test_a_wrong_config_is_explained(learned, command, text, named):
     assert named in result.stderr.replace(str(learned.folder), "")
 
 
-def test_a_feature_becomes_the_id_only_once_it_is_reset(scene):
-    scene.run("learn", scene.file(lines(30)), "--label", "y")
-    source = scene.file(lines(40))
-    assert "--reset-field 'n'" in scene.run("learn", source, "--id", "n", status=2).stderr
-    scene.run("replay", source, "--id", "n", status=2)
-    scene.run("replay", source, "--id", "n", "--frozen")
-    scene.run("predict", source, "--id", "n")
-    scene.run("learn", source, "--id", "n", "--reset-field", "n")
-    assert (scene.records, list(scene.summary()["fields"])) == (40, ["size", "colour"])
+def test_a_feature_becomes_the_id_only_once_it_is_reset(workspace):
+    workspace.run("learn", workspace.file(lines(30)), "--label", "y")
+    source = workspace.file(lines(40))
+    assert "--reset-field 'n'" in workspace.run("learn", source, "--id", "n", status=2).stderr
+    workspace.run("replay", source, "--id", "n", status=2)
+    workspace.run("replay", source, "--id", "n", "--frozen")
+    workspace.run("predict", source, "--id", "n")
+    workspace.run("learn", source, "--id", "n", "--reset-field", "n")
+    assert (workspace.records, list(workspace.summary()["fields"])) == (40, ["size", "colour"])

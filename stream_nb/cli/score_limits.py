@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from stream_nb.cli.groups import Group
+from stream_nb.cli.option_groups import OptionGroup
 from stream_nb.errors import StreamNBError
 
 _OF_A_CLASS = "The same for the --positive class, or else for every class."
@@ -17,7 +17,7 @@ def _share(help_text: str) -> Any:
 
 
 @dataclass
-class Limits(Group):
+class Limits(OptionGroup):
     min_accuracy: Annotated[float | None, _share("Exit with status 1 below this.")] = None
     min_recall: Annotated[float | None, _share(_OF_A_CLASS)] = None
     min_precision: Annotated[float | None, _share(_OF_A_CLASS)] = None

@@ -19,7 +19,7 @@ _TAUGHT, _TIMED = 2000, 200  # records, for the loops that take one at a time
 _LIST = 200  # records
 
 
-def doors(broker: Broker, sizes: Sizes) -> Iterator[Row]:
+def interfaces(broker: Broker, sizes: Sizes) -> Iterator[Row]:
     for shape in GRID:
         records = int(sizes.large * shape.share) // 4
         frame, lines = data.frame(shape.chunks, records), data.file(shape.chunks, records, "jsonl")
@@ -83,4 +83,4 @@ def _over_http(lines: Path, frame: pl.DataFrame, seconds: float) -> dict[str, fl
             return {"HTTP": load.throughput(port, singles, seconds), "HTTP lists": lists * _LIST}
 
 
-CASES = {"doors": topics.on_a_broker(doors)}
+CASES = {"interfaces": topics.on_a_broker(interfaces)}

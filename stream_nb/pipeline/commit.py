@@ -1,4 +1,16 @@
-"""When and in which order a run's work is made durable."""
+"""When and in which order a run's work is made durable.
+
+A snapshot is taken
+
+- when it is due, once the model has learned something or events wait;
+- at the end of a run, also of one that failed between two batches;
+- after the first batch of a source whose start moves, such as a topic's latest offset;
+- between a pipe and a file, and before a source whose first records are mostly refused;
+- before a record that the end of a file has cut off (see partial_record.py);
+- when a sink asks for one.
+
+None is taken in the middle of a batch, or while most records of a new source are refused.
+"""
 
 import contextlib
 import logging
@@ -7,11 +19,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Protocol
 
 from stream_nb.batches import TypedBatch
-from stream_nb.connectors.sink import Reached, Sink
+from stream_nb.connectors.sink import InputPosition, Sink
 from stream_nb.connectors.source import Origin, Positions
 from stream_nb.native.arrays import NONE
 from stream_nb.pipeline.checkpoint import Checkpoint, StageState, Undo
-from stream_nb.pipeline.learning import OpenModel
+from stream_nb.pipeline.open_model import OpenModel
 from stream_nb.settings import Span
 from stream_nb.snapshots.lineage import Trace
 from stream_nb.snapshots.versions import Version
@@ -33,7 +45,7 @@ class Committer:
 
     def __init__(self, sinks: Sequence[Sink], label_positions: Callable[[], Positions]) -> None:
         self.latest: Version | None = None  # the last snapshot of this run
-        self._sinks, self._reached = sinks, Reached(label_positions=label_positions)
+        self._sinks, self._reached = sinks, InputPosition(label_positions=label_positions)
         self._consistent = True  # the stages hold exactly the records up to `_reached`
 
     @property
@@ -82,7 +94,7 @@ class Checkpointer(Committer):
         sinks: Sequence[Sink],
         label_positions: Callable[[], Positions],
         model: OpenModel,
-        stages: Mapping[str, Stateful],  # by their field in `Progress`
+        stages: Mapping[str, Stateful],  # by their field in `PipelineState`
         start_moves: bool,
         follows: bool,  # a log
     ) -> None:
@@ -145,10 +157,10 @@ class Checkpointer(Committer):
         self._commit_for_sinks(None)
 
     def commit(self, even_unchanged: bool = False) -> None:
-        """Topics are committed and files are synced, then one snapshot says how far all got.
+        """The sinks are flushed, then one snapshot says how far all got.
 
-        A crash in between leaves output beyond the last snapshot. The next run cuts that off a
-        file. For a topic, it learns those records again and holds back their predictions.
+        A crash in between leaves output beyond the last snapshot. The next run learns those records
+        again, and each sink either cuts off what it has of them or does not send it again.
         """
         self._since = time.monotonic()
         if not self._consistent or not (self._unsaved or even_unchanged):

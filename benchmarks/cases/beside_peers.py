@@ -81,8 +81,8 @@ def _race(
 ) -> Iterator[Row]:
     seconds, accuracy = min(_replay(shape, records) for _ in range(_RUNS))
     work = f"replay {records:,}, {shape.name}, {shape.suffix} ({accuracy:.1%})"
-    rivals = [("Vowpal Wabbit", vowpal.replay, vowpal_target), ("MOA", moa.replay, moa_target)]
-    for name, replay, target in rivals[: 1 + shape.closed]:
+    peers = [("Vowpal Wabbit", vowpal.replay, vowpal_target), ("MOA", moa.replay, moa_target)]
+    for name, replay, target in peers[: 1 + shape.closed]:
         rate, theirs = max(replay(shape, records) for _ in range(_RUNS))
         yield speed(work, records / seconds, f"{name} ({theirs:.1%})", rate, target)
 

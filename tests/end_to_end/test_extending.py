@@ -5,7 +5,7 @@ import pytest
 from stream_nb.connectors import endpoints
 from stream_nb.connectors.source import Origin, Source, SourceBatch
 from stream_nb.records.table import Records
-from tests.promises.scene import lines, records
+from tests.end_to_end.workspace import lines, records
 
 
 class Counted(Source):
@@ -23,11 +23,11 @@ def scheme(monkeypatch):
     monkeypatch.setitem(endpoints._SOURCES, "count", Counted)
 
 
-def test_its_records_are_all_learned_beside_those_of_other_sources(scene):
-    scene.learn("count://25", "count://30", scene.file(lines(3)), "count://2")
-    assert scene.records == 60
+def test_its_records_are_all_learned_beside_those_of_other_sources(workspace):
+    workspace.learn("count://25", "count://30", workspace.file(lines(3)), "count://2")
+    assert workspace.records == 60
 
 
-def test_its_names_are_checked(scene):
-    result = scene.run("learn", "count://20", "--label", "nope", status=2)
+def test_its_names_are_checked(workspace):
+    result = workspace.run("learn", "count://20", "--label", "nope", status=2)
     assert "There is no label 'nope'" in result.stderr

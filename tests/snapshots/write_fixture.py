@@ -1,4 +1,4 @@
-"""Writes a model of every kind of field in today's format: `python -m tests.snapshots.kept`.
+"""Writes a model in the newest format: `python -m tests.snapshots.write_fixture`.
 
 Run it once for each new format. The models of earlier formats stay, and must keep opening.
 """

@@ -1,1 +1,0 @@
-"""The charts that the report and the live page share."""
