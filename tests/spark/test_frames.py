@@ -140,7 +140,8 @@ def test_a_vector_is_refused(cluster):
 
 
 def test_predictions_are_added_to_the_rows(cluster, tmp_path):
-    model = alone(ROWS, **SETTINGS, min_confidence=0.9)
+    declared = SETTINGS | {"fields": SETTINGS["fields"] | {"size": "numeric"}}
+    model = alone(ROWS, **declared, min_confidence=0.9)
     model.save(tmp_path)
     rows = [*ROWS[:100], ROWS[0] | {"size": float("inf")}, *ROWS[100:200]]
     answers = spark.predict(frame_of(cluster, rows, SCHEMA), tmp_path).collect()
