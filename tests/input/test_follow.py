@@ -135,7 +135,7 @@ class Log:
 
 @pytest.fixture(autouse=True)
 def no_waiting(monkeypatch):
-    monkeypatch.setattr(follow, "_POLL", 0)
+    monkeypatch.setattr(follow, "TICK", 0)
 
 
 @pytest.mark.parametrize("seed", range(60))
