@@ -45,7 +45,7 @@ from stream_nb.connectors.kafka.client import (
     tls_failure,
     truncation,
 )
-from stream_nb.connectors.kafka.clients.kafka_python_network import open_network
+from stream_nb.connectors.kafka.clients.kafka_python_network import open_network, skip_close_at_exit
 from stream_nb.connectors.kafka.options import without_secrets
 from stream_nb.errors import SettingsError
 
@@ -287,6 +287,7 @@ class KafkaPythonProducer:
                 linger_ms=100,  # the end of a transaction sends what waits
                 retry_backoff_ms=10,
             )
+            skip_close_at_exit(self._producer)
             on_failure.callback(self.close)
             self._producer.init_transactions()
             on_failure.pop_all()

@@ -14,6 +14,11 @@ from kafka.net.manager import KafkaConnectionManager
 from kafka.net.selector import NetworkSelector
 
 
+def skip_close_at_exit(producer: Any) -> None:
+    """The library would wait two seconds more for a broker that a stopped run has given up on."""
+    producer._unregister_cleanup()
+
+
 def open_network(
     is_auth_failure: Callable[[Exception], bool],
     on_throttle: Callable[[], None],
