@@ -1,7 +1,6 @@
 """Runs a pipeline at a terminal: signals, the progress line and the summary."""
 
 import contextlib
-import ctypes
 import gc
 import logging
 import signal
@@ -34,7 +33,6 @@ def run(
     from_keyboard = STDIN in endpoints.inputs and sys.stdin.isatty()
     if not typing.learning:
         _warn_of_unused_costs(typing.model())
-    _keep_freed_memory()
     gc.freeze()  # else each collection walks all that numba has loaded
     with (
         stopping_on_signals(config.stop),
@@ -57,15 +55,6 @@ def _warn_of_unused_costs(learner: Learner) -> None:
             "The costs name %s, but the classes are %s. Those costs have no effect.",
             *(shown(unknown), shown(classes.names)),
         )
-
-
-def _keep_freed_memory() -> None:
-    """glibc hands each large array back to the kernel, and the next batch's is paged in anew."""
-    with contextlib.suppress(AttributeError):  # another C library
-        libc, trim_threshold, mmap_threshold, arena_max = ctypes.CDLL(None), -1, -3, -8
-        libc.mallopt(mmap_threshold, 16 << 20)
-        libc.mallopt(trim_threshold, 128 << 20)
-        libc.mallopt(arena_max, 1)  # a thread's own arena is unmapped regardless
 
 
 def summary(pipeline: Pipeline) -> str:
