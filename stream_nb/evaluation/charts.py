@@ -1,6 +1,9 @@
-"""Plotly figures as plain data. Their colours suit a light page and a dark one."""
+"""The charts of the report and the live page, as plain data that charts.js draws.
 
-import html
+Curves are Plotly figures. Whatever shows a user's names is a table, where they can wrap.
+"""
+
+import re
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
@@ -8,7 +11,7 @@ from typing import Any
 
 from stream_nb.evaluation.drift import describe
 
-Chart = dict[str, Any]  # id, title, note, wide, and plotly's data and layout
+Chart = dict[str, Any]  # id, title, note, wide; and a table, a matrix, or plotly's data and layout
 
 _HERE = Path(__file__).parent
 _PLOTLY = Path(getattr(find_spec("plotly"), "origin", "")).parent  # importing it is slow
@@ -22,7 +25,7 @@ _BLUE, _ORANGE, _GREEN, _RED, _GREY = "#3b82f6", "#e08a1e", "#1fa27a", "#e5484d"
 _PERCENT = {"tickformat": ".0%", "hoverformat": ".1%"}
 _UNIT = _PERCENT | {"range": [-0.02, 1.02]}
 _RECORDS = {"title": {"text": "labelled records"}, "hoverformat": ",d"}
-_FIELDS, _CLASSES, _LABEL = 15, 100, 28  # at most so many are drawn, and so many characters
+_FIELDS, _PAIRS, _CLASSES = 15, 10, 100  # at most so many are shown
 
 
 def charts(report: dict[str, Any], fields: Sequence[dict[str, Any]] = ()) -> list[Chart]:
@@ -31,18 +34,24 @@ def charts(report: dict[str, Any], fields: Sequence[dict[str, Any]] = ()) -> lis
     found += [_reliability(report)] if report["reliability"] else []
     found += [_thresholds(report)] if report.get("thresholds") else []
     found += [_fields(fields[:_FIELDS])] if len(fields) > 1 else []
-    return found + ([_confusion(report["confusion"])] if report["records"] else [])
+    confusion = report["confusion"]
+    pairs = _confused_pairs(confusion) if len(confusion["labels"]) > 2 else []
+    found += [_confused(pairs)] if pairs else []
+    return found + ([_confusion(confusion)] if report["records"] else [])
 
 
-def as_text(label: str, length: int = 80) -> str:
-    """Plotly reads tags and entities in every string. It knows no entity for a quote."""
-    short = label if len(label) <= length else f"{label[: length - 1]}…"
-    return html.escape(short, quote=False).replace("%{", "%&#123;").replace("$", "&#36;")
+def natural_order(name: str) -> list[str | tuple[int, str]]:
+    """A sort key that ignores case, and puts class 2 before class 10."""
+    parts = re.split(r"([0-9]+)", name.casefold())
+    return [(len(part), part) if i % 2 else part for i, part in enumerate(parts)]
+
+
+def _card(name: str, title: str, note: str, wide: bool = False, **content: Any) -> Chart:
+    return {"id": name, "title": title, "note": note, "wide": wide, **content}
 
 
 def _chart(name: str, title: str, note: str, data: list[Any], **layout: Any) -> Chart:
-    wide = layout.pop("wide", False)
-    return {"id": name, "title": title, "note": note, "wide": wide, "data": data, "layout": layout}
+    return _card(name, title, note, layout.pop("wide", False), data=data, layout=layout)
 
 
 def _line(name: str, x: Any, y: Any, colour: str, width: float = 2, dash: str = "solid") -> Any:
@@ -154,80 +163,69 @@ def _thresholds(report: dict[str, Any]) -> Chart:
 
 
 def _fields(fields: Sequence[dict[str, Any]]) -> Chart:
-    bars = {
-        "type": "bar",
-        "orientation": "h",
-        "x": [field["information"] for field in fields],
-        "y": list(range(len(fields))),
-        "hovertext": [f"{as_text(field['name'])} ({field['kind']})" for field in fields],
-        "hoverinfo": "text+x",
-        "marker": {"color": _BLUE},
-    }
-    rows = {"range": [max(len(fields), 5) - 0.5, -0.5]}
-    return _chart(
+    return _card(
         "fields",
         "The most telling fields",
         "How much each alone tells of the label. Text and very skewed numbers are overrated.",
-        [bars],
-        xaxis={"tickformat": ".1~%", "rangemode": "nonnegative"},
-        yaxis=_labelled_axis([field["name"] for field in fields]) | rows,
+        table={
+            "header": ["field", "kind", "tells"],
+            "rows": [[f["name"], f["kind"], f"{f['information']:.1%}"] for f in fields],
+            "names": 1,
+            "bars": [field["information"] for field in fields],
+        },
+    )
+
+
+def _totals(confusion: dict[str, Any]) -> list[int]:
+    """The records of each actual class."""
+    rows = zip(confusion["matrix"], confusion["unanswered"], strict=True)
+    return [sum(row) + unanswered for row, unanswered in rows]
+
+
+def _confused_pairs(confusion: dict[str, Any]) -> list[tuple[str, str, int, float]]:
+    """The commonest mistakes: actual class, predicted class, records, share of the actual class."""
+    labels, totals = confusion["labels"], _totals(confusion)
+    pairs = [
+        (actual, predicted, records, records / total)
+        for actual, row, total in zip(labels, confusion["matrix"], totals, strict=True)
+        for predicted, records in zip(labels, row, strict=True)
+        if records and actual != predicted and None not in (actual, predicted)
+    ]
+    return sorted(pairs, key=lambda pair: pair[2:], reverse=True)[:_PAIRS]
+
+
+def _confused(pairs: list[tuple[str, str, int, float]]) -> Chart:
+    return _card(
+        "confused",
+        "The most confused pairs",
+        "The commonest mistakes. The share is of the records of the actual class.",
+        wide=len(pairs) == _PAIRS,
+        table={
+            "header": ["actual", "predicted", "records", "share"],
+            "rows": [[a, p, f"{records:,}", f"{share:.1%}"] for a, p, records, share in pairs],
+            "names": 2,
+            "bars": [records for _, _, records, _ in pairs],
+        },
     )
 
 
 def _confusion(confusion: dict[str, Any]) -> Chart:
-    labels = ["(others)" if label is None else label for label in confusion["labels"]]
-    matrix, unanswered = confusion["matrix"], confusion["unanswered"]
-    totals = [sum(row) + none for row, none in zip(matrix, unanswered, strict=True)]
-    shown = sorted(sorted(range(len(labels)), key=lambda c: -totals[c])[:_CLASSES])
-    actual = [labels[c] for c in shown]
+    labels, unanswered, totals = confusion["labels"], confusion["unanswered"], _totals(confusion)
+    shown = sorted(range(len(labels)), key=lambda c: -totals[c])[:_CLASSES]
+    shown.sort(key=lambda c: (labels[c] is None, natural_order(labels[c] or "")))
+    actual = ["(others)" if labels[c] is None else labels[c] for c in shown]
     predicted = [*actual, "(none)"] if any(unanswered) else actual
-    counts = [[*(matrix[a][p] for p in shown), unanswered[a]][: len(predicted)] for a in shown]
-    few = len(shown) <= 12
-    heatmap = {
-        "type": "heatmap",
-        "z": [
-            [round(n / totals[a], 4) if n else None for n in row]
-            for a, row in zip(shown, counts, strict=True)
-        ],
-        "customdata": counts,
-        "hovertext": [
-            [
-                f"{as_text(a)} → {as_text(p)}" if n else ""
-                for p, n in zip(predicted, row, strict=True)
-            ]
-            for a, row in zip(actual, counts, strict=True)
-        ],
-        "hovertemplate": "%{hovertext}<br>%{customdata:,} records, %{z:.1%}<extra></extra>",
-        "hoverongaps": False,
-        "text": [[f"{n:,}" if n else "" for n in row] for row in counts] if few else None,
-        "texttemplate": "%{text}" if few else None,
-        "colorscale": [[0, "rgba(59,130,246,0.14)"], [1, "rgba(59,130,246,0.85)"]],
-        "zmin": 0,
-        "zmax": 1,
-        "showscale": False,
-        "xgap": 1,
-        "ygap": 1,
-    }
-    small = {} if few else {"tickfont": {"size": 9}}
+    counts = [[*(confusion["matrix"][a][p] for p in shown), unanswered[a]] for a in shown]
     cut = f" Only the {_CLASSES} commonest classes are shown." if len(labels) > _CLASSES else ""
-    return _chart(
+    return _card(
         "confusion",
         "Confusion matrix",
-        f"The shade is the share of the row.{cut}",
-        [heatmap],
-        xaxis=_labelled_axis(predicted) | small | {"title": {"text": "predicted", "standoff": 16}},
-        yaxis=_labelled_axis(actual)
-        | small
-        | {"title": {"text": "actual", "standoff": 16}, "autorange": "reversed"},
-        height=max(320, 200 + (24 if few else 12) * len(shown)),
-        wide=not few,
+        f"A row for each actual class, and a column for each predicted one.{cut}",
+        wide=len(shown) > 6,
+        matrix={
+            "actual": actual,
+            "predicted": predicted,
+            "counts": [row[: len(predicted)] for row in counts],
+            "totals": [totals[a] for a in shown],
+        },
     )
-
-
-def _labelled_axis(labels: Sequence[str]) -> dict[str, Any]:
-    """By position, so that labels are not taken for numbers or dates, nor merged when cut short."""
-    return {
-        "tickvals": list(range(len(labels))),
-        "ticktext": [as_text(label, _LABEL) for label in labels],
-        "showgrid": False,
-    }

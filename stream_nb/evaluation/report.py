@@ -8,7 +8,7 @@ from pathlib import Path
 from string import Template
 from typing import Any, NamedTuple
 
-from stream_nb.evaluation.charts import ASSETS, charts
+from stream_nb.evaluation.charts import ASSETS, charts, natural_order
 from stream_nb.evaluation.classification import PER_CLASS
 from stream_nb.evaluation.drift import describe
 
@@ -154,7 +154,7 @@ def _figures(result: dict[str, Any]) -> Table:
 
 
 def _classes(classes: dict[str, Any], most: int) -> Table:
-    title, names = "Classes", list(classes)
+    title, names = "Classes", sorted(classes, key=natural_order)
     if len(names) > most:
         title = f"The {most} weakest of {len(names):,} classes"
         names = sorted(names, key=lambda name: classes[name]["f1"])[:most]
@@ -220,9 +220,12 @@ def _html_tile(figure: str, result: dict[str, Any]) -> str:
 
 def _html_table(table: Table) -> str:
     def row(tag: str, cells: list[str]) -> str:
-        return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>\n"
+        wrapping = (escape(cell).replace("_", "_<wbr>") for cell in cells)
+        return "<tr>" + "".join(f"<{tag}>{cell}</{tag}>" for cell in wrapping) + "</tr>\n"
 
-    rows = row("th", table.header) + "".join(row("td", cells) for cells in table.rows)
-    content = f'<h2>{escape(table.title)}</h2><div class="scroll"><table>{rows}</table></div>'
-    kind = "card wide" if len(table.header) > 5 else "card"
-    return f'<section class="{kind}">{content}</section>'
+    rows = "".join(row("td", cells) for cells in table.rows)
+    content = f'<table class="figures"><thead>{row("th", table.header)}</thead>{rows}</table>'
+    return (
+        f'<section class="card{" wide" * (len(table.header) > 5)}"><h2>{escape(table.title)}</h2>'
+        f'<div class="scroll" tabindex="0">{content}</div></section>'
+    )

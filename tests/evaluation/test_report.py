@@ -1,54 +1,33 @@
 import html
 import re
 import shlex
-import shutil
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 from stream_nb.evaluation.charts import charts
 from stream_nb.evaluation.metrics import Metrics
 from tests.cli import Process, run
 from tests.evaluation.streams import SECRET_URLS, report_of, scored
 
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    if not (path := shutil.which("chromium")):
-        pytest.skip("Chromium is not on the PATH.")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=[*QUIET, "--disable-gpu"])
-
 
 @pytest.fixture
-def report(chromium, replay, tmp_path):
-    """Opens a replay's report, and fails if the page errs or asks for any other file."""
-    page, faults, path = chromium.new_page(offline=True), [], tmp_path / "report.html"
-    page.set_default_timeout(120_000)
-    page.on("pageerror", faults.append)
-    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-    page.on("request", lambda r: r.url.startswith(("http", "ws")) and faults.append(r.url))
+def report(show, replay, tmp_path):
+    """Opens a replay's report."""
 
     def open_report(*options, **records):
-        replay("--report", path, *options, **records)
-        page.goto(path.as_uri())
-        page.evaluate("drawCharts(charts, charts.charts).then(() => null)")
-        return page
+        replay("--report", tmp_path / "report.html", *options, **records)
+        return show(tmp_path / "report.html")
 
-    yield open_report
-    page.close()
-    assert faults == []
+    return open_report
 
 
 def test_it_shows_the_charts_the_ranking_and_the_command(report, replay):
     options = ("--positive", "fraud", "--compare", "alpha=1,9")
     page, result = report(*options), replay(*options, "--json").json
-    drawn = page.locator("#charts > section:has(.main-svg)")
+    drawn = page.locator("#charts > section:has(.main-svg, td)")
     assert drawn.evaluate_all("cards => cards.map(card => card.id.slice(6))") == [
-        *("accuracy", "log-loss", "reliability", "thresholds", "fields", "confusion")
+        *("accuracy", "log-loss", "reliability", "thresholds", "fields", "confused", "confusion")
     ]
     assert page.locator("#chart-accuracy .shapelayer path").count() == len(result["drift"]["marks"])
     assert str(result["confusion"]["matrix"][0][0]) in page.text_content("#chart-confusion")
@@ -64,8 +43,8 @@ def test_labels_and_field_names_stay_text(report):
     field = "<i>size</i>"
     records = [{field: i % 3 + i / 100, "other": i % 2, "y": labels[i % 3]} for i in range(30)]
     page = report("--positive", labels[0], of=records)
-    assert page.locator("#chart-confusion .ytick").all_text_contents() == labels
-    assert field in page.locator("#chart-fields .ytick").all_text_contents()
+    assert page.locator("#chart-confusion tbody th").all_text_contents() == sorted(labels)
+    assert field in page.locator("#chart-fields .name").all_text_contents()
     assert page.text_content("#chart-thresholds h2") == f"Flagging {labels[0]}"
     assert page.locator("main b, main i, main a").count() == 0
 
@@ -80,7 +59,7 @@ def test_an_empty_model_has_no_charts():
 
 def test_the_matrix_of_very_many_classes_is_cut_and_says_so():
     confusion = charts(report_of(scored(2000, [1] * 150)))[-1]
-    assert len(confusion["data"][0]["z"]) == 100
+    assert len(confusion["matrix"]["counts"]) == 100
     assert "100 commonest" in confusion["note"]
 
 

@@ -57,7 +57,7 @@ def test_it_shows_the_model_and_classifies_a_typed_record(page, trained):
     assert float(tile(page, "accuracy").inner_text()[:-1]) == pytest.approx(
         100 * accuracy, abs=0.06
     )
-    for chart in ("accuracy", "log-loss", "rate", "confusion"):
+    for chart in ("accuracy", "log-loss", "rate"):
         expect(page.locator(f"#chart-{chart} svg").first).to_be_visible()
     expect(page.locator("#chart-accuracy")).to_contain_text("majority class")
     expect(page.locator("#profile .dot")).to_have_count(2)
@@ -106,7 +106,7 @@ def test_it_goes_from_locked_and_empty_to_77_classes_and_keeps_text_as_text(page
         expect(page.locator("#empty")).to_be_hidden()
         expect(page.locator("#profile tbody tr")).to_have_count(77)
         expect(page.locator("#telling tr")).to_have_count(77)
-        expect(page.locator("#chart-confusion .ytick")).to_have_count(77)
+        expect(page.locator("#chart-confusion tbody th")).to_have_count(77)
         page.get_by_label(MARKUP).fill(MARKUP)
         page.get_by_role("button", name="Classify").click()
         for part in (
