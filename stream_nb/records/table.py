@@ -10,6 +10,7 @@ import numpy as np
 
 from stream_nb.errors import RecordError
 from stream_nb.native.arrays import Array
+from stream_nb.records.batch import pack
 from stream_nb.records.names import Names, Shape, lies_in
 from stream_nb.settings import Field
 
@@ -77,6 +78,15 @@ class Table(ABC):
             with contextlib.suppress(RecordError):
                 column[row] = names.flatten(self.record(row)).get(name)
         return column
+
+    def spans(self, name: str) -> tuple[Array, Array]:
+        """`values` for a compiled loop: each row's start and end, and the bytes that they are in.
+
+        A row has the UTF-8 of `str(value).strip()`, or nothing if it has no value.
+        """
+        texts = ("" if value is None else str(value).strip() for value in self.values(name))
+        spans, data = pack([text.encode(errors="surrogatepass") for text in texts])
+        return spans, np.frombuffer(data, np.uint8)
 
     def _verbatim(self, column: str) -> tuple[list[Any], Array]:
         frame, irregular = self.columns(())
