@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from stream_nb.cli import crosscheck, init, learn, manage, predict, promote, replay, serve, terminal
+from stream_nb.cli.help_sections import SectionedCommand
 from stream_nb.cli.option_groups import with_groups
 from stream_nb.errors import SettingsError, StreamNBError
 
@@ -33,7 +34,7 @@ for command in (
     manage.rollback,
     promote.promote,
 ):
-    app.command()(with_groups(command))
+    app.command(cls=SectionedCommand)(with_groups(command))
 
 
 def _show_version(asked: bool) -> None:

@@ -20,7 +20,7 @@ _FOR_TOPICS = ("start", "end", "unwrap", "label_from")
 
 
 def _text(metavar: str, help_text: str, *names: str) -> Any:
-    return Option(*names, metavar=metavar, help=f"Kafka: {help_text}")
+    return Option(*names, metavar=metavar, help=help_text)
 
 
 @dataclass
@@ -28,22 +28,22 @@ class KafkaFlags(OptionGroup):
     start: Annotated[
         str | None, _text("WHEN", "earliest (the default), latest, a time, or 2h for so long ago.")
     ] = None
-    end: Annotated[str | None, _text("WHEN", "stop before the messages of this time.")] = None
-    group: Annotated[str | None, _text("NAME", "the consumer group that holds the offsets.")] = None
-    unwrap: Annotated[str | None, _text("PATH", "the record's place, as in payload.after.")] = None
+    end: Annotated[str | None, _text("WHEN", "Stop before the messages of this time.")] = None
+    group: Annotated[str | None, _text("NAME", "The consumer group that holds the offsets.")] = None
+    unwrap: Annotated[str | None, _text("PATH", "The record's place, as in payload.after.")] = None
     label_from: Annotated[
-        str | None, _text("PLACE", "the label is the `key`, or is in `header:NAME`.")
+        str | None, _text("PLACE", "The label is the `key`, or is in `header:NAME`.")
     ] = None
-    schema_registry: Annotated[str | None, _text("URL", "the Schema Registry's address.")] = None
-    kafka_config: Annotated[str | None, _text("FILE", "a file of client properties.")] = None
+    schema_registry: Annotated[str | None, _text("URL", "The Schema Registry's address.")] = None
+    kafka_config: Annotated[str | None, _text("FILE", "A file of client properties.")] = None
     kafka_property: Annotated[
-        list[str] | None, _text("NAME=VALUE", "a client property.", "--kafka-property", "-X")
+        list[str] | None, _text("NAME=VALUE", "A client property.", "--kafka-property", "-X")
     ] = None
     accept_gap: Annotated[
-        bool, Option("--accept-gap", help="Kafka: go on although unread messages are gone.")
+        bool, Option("--accept-gap", help="Go on although unread messages are gone.")
     ] = False
     take_over: Annotated[
-        bool, Option("--take-over", help="Kafka: replace the model that answers these topics.")
+        bool, Option("--take-over", help="Replace the model that answers these topics.")
     ] = False
 
     def options(self) -> KafkaOptions:
