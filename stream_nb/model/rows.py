@@ -11,17 +11,25 @@ STEP = np.dtype(
         # What to do with a record; set by the caller.
         ("label", "i4"),  # the class to learn it as, or NONE
         ("slot", "i4"),  # the row of the scores that it goes to, or NONE
-        ("weight", "f8"),
+        ("weight", "f8"),  # below 0, the row takes back what it once added
         ("time", "f8"),  # seconds, or NaN
         ("sample", "i8"),  # its number among the records that kinds are inferred from, or 0
+        # Above 0 if the caller keeps the record, and may take it back: the row's number in the
+        # caller's batch. Then `time` is by the half-life's clock, even if that counts records.
+        ("kept", "i4"),
+        ("outcome", "i1"),  # FINAL, PROVISIONAL or SETTLES
         # The state of the stream at that record; set by the prior's loop for the other loops.
-        ("classes", "i4"),  # how many classes were known before it
-        ("fades", "i4"),  # whether learning it moves the clock
+        ("fades", "i1"),  # whether learning it moves the clock
+        ("classes", "i2"),  # how many classes were known before it
         ("unit", "f8"),  # the stored weight of a fresh record of weight 1, before it
         ("rescale", "f8"),  # multiplies every stored weight, after scoring and before learning
         ("gain", "f8"),  # the stored weight that learning it adds
     ]
 )
+
+# A provisional label counts in the likelihoods, but neither in the prior nor in adaptive weights.
+# A row that settles one makes it final, and changes no likelihood.
+FINAL, PROVISIONAL, SETTLES = range(3)
 
 FADED = 1e-4  # a value that weighs less is dropped when the weights are rescaled
 
