@@ -14,8 +14,10 @@ from stream_nb.model.count_table import (
     CountTable,
     add_term,
     fade,
+    take_back,
 )
 from stream_nb.model.multinomial import calendar, category, multinomial, sum_over_classes
+from stream_nb.model.rows import SETTLES
 from stream_nb.model.smoothing import multiply
 from stream_nb.model.sparse_table import (
     DONE,
@@ -24,6 +26,7 @@ from stream_nb.model.sparse_table import (
     OVER_BUDGET,
     LoopResult,
     bytes_used,
+    left_after,
 )
 from stream_nb.model.terms import split_category, split_text
 from stream_nb.native import hash_table as words
@@ -59,7 +62,7 @@ def run(
             if split == row:
                 return NEEDS_SCRATCH, row, record_bytes(cells[row]) + _BLOCK, classes
         first, unknown, unknown_bytes = _look_up(table, row, data, terms[:ready], first, step)
-        if step.label == NONE:
+        if step.label == NONE or _gain(step) <= 0:
             unknown = unknown_bytes = 0
         fits = words.has_room(table.vocabulary, unknown, unknown_bytes)
         if not fits or classes > table.counts.shape[1]:
@@ -171,24 +174,45 @@ def _score(
 
 @inlined
 def _learn(table: CountTable, cells: Array, data: Array, terms: Array, step: Any) -> None:
+    gain = _gain(step)
     if step.rescale != 1.0:
         fade(table, step.rescale)  # this renumbers the entries
     for field in range(len(table.fields)):
         spec = table.fields[field]
-        own, total = terms[spec.first : spec.last], 0.0
+        own = terms[spec.first : spec.last]
         for term in own:
-            if term.entry == NONE or step.rescale != 1.0:
+            if gain > 0 and (term.entry == NONE or step.rescale != 1.0):
                 term.entry = add_term(table, field, data, term.start, term.end, term.stop)
+            elif step.rescale != 1.0:
+                term.entry = words.find(table.vocabulary, field, data, term.start, term.end)
         if spec.kind == BERNOULLI:
             drop_repeats(table, own)
             _outdate_absent(table.absent[field], step)
-        for term in own:
-            if term.entry != NONE:
-                table.counts[np.uint64(term.entry), step.label] += step.gain * term.amount
-                total += term.amount
+        total = _count(table, own, gain, step)
         if spec.kind == BERNOULLI or spec.kind == CALENDAR:
             total = 1.0 if cells[field, 0] < cells[field, 1] else 0.0
-        table.totals[field, step.label] += step.gain * total
+        totals = table.totals[field]
+        if gain < 0:
+            totals[step.label] = left_after(totals[step.label], -gain * total, step.unit)
+        else:
+            totals[step.label] += gain * total
+
+
+@inlined
+def _count(table: CountTable, terms: Array, gain: float, step: Any) -> float:
+    total = 0.0
+    for term in terms:
+        total += term.amount
+        if term.entry != NONE and gain < 0:
+            take_back(table, term.entry, step.label, -gain * term.amount, step.unit)
+        elif term.entry != NONE:
+            table.counts[np.uint64(term.entry), step.label] += gain * term.amount
+    return total
+
+
+@inlined
+def _gain(step: Any) -> float:
+    return 0.0 if step.outcome == SETTLES else float(step.gain)
 
 
 @inlined

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_nb.model.sparse_table import drop_marked_rows, fade_counts
+from stream_nb.model.sparse_table import drop_marked_rows, fade_counts, left_after
 from stream_nb.model.terms import calendar_part
 from stream_nb.native import hash_table as words
 from stream_nb.native.arrays import NONE, Array
@@ -52,6 +52,16 @@ def add_term(table: CountTable, field: int, data: Array, start: int, end: int, s
     return entry
 
 
+@inlined
+def take_back(table: CountTable, entry: int, c: int, weight: float, unit: float) -> None:
+    """Lower a count. A term that is left with no weight in any class becomes unknown."""
+    counts, term = table.counts[entry], table.vocabulary.entries[entry]
+    counts[c] = left_after(counts[c], weight, unit)
+    if not counts[c] and not counts.sum() and term.owner != NONE:
+        _tally(table, term, -1)
+        words.remove(table.vocabulary, entry)
+
+
 @kernel
 def tally_all(table: CountTable) -> None:
     """Count the terms of each field, in a table whose fields have none yet."""
@@ -81,6 +91,17 @@ def count_of(table: CountTable, field: int, key: Array, c: int) -> float:
 
 
 @kernel
+def copy_counts(table: CountTable, vocabulary: Vocabulary, counts: Array) -> None:
+    """Give `counts` the table's rows for the terms of another vocabulary, where it has them."""
+    for theirs in range(vocabulary.head[0].size):
+        term = vocabulary.entries[theirs]
+        end = term.start + term.length
+        ours = words.find(table.vocabulary, term.owner, vocabulary.heap, term.start, end)
+        for c in range(0 if ours == NONE else min(counts.shape[1], table.counts.shape[1])):
+            counts[theirs, c] = table.counts[ours, c]
+
+
+@kernel
 def fade(table: CountTable, factor: float) -> None:
     """Scale every weight, and drop the terms that have faded to almost nothing."""
     fade_counts(table.vocabulary, table.counts, table.totals, factor)
@@ -91,7 +112,7 @@ def fade(table: CountTable, factor: float) -> None:
 def drop_marked(table: CountTable) -> None:
     """Forget the marked terms. The totals keep their weight: they did occur."""
     for term in table.vocabulary.entries[: table.vocabulary.head[0].size]:
-        if term.marked:
+        if term.marked and term.owner != NONE:
             _tally(table, term, -1)
     drop_marked_rows(table.vocabulary, table.counts)
 

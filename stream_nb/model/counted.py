@@ -1,5 +1,7 @@
 """Categorical and text fields: the owner of the count table and of the loop that uses it."""
 
+import bisect
+import copy
 import logging
 from typing import Any
 
@@ -8,9 +10,9 @@ import numpy as np
 from stream_nb.model import count_loop, count_table, sparse_table
 from stream_nb.model.count_table import ABSENT, FIELD, CountTable
 from stream_nb.model.expansion import Expansion
-from stream_nb.model.rows import Rows
+from stream_nb.model.rows import FADED, NO_EVIDENCE, Rows
 from stream_nb.model.terms import TERM, character_roles
-from stream_nb.native.arrays import Array, resized
+from stream_nb.native.arrays import NONE, Array, resized
 from stream_nb.native.hash_table import ENTRY, Vocabulary
 from stream_nb.settings import TEXT_KINDS, Field, Settings
 
@@ -35,6 +37,7 @@ class Counts:
         self._roles = np.zeros(0, np.uint8)
         self.expansion = Expansion([])
         self.budgets = np.zeros(1, np.int64)  # bytes, by the number of classes; the model sets it
+        self._fades = False
         self.evicted = 0  # terms dropped to stay within the budget
 
     @property
@@ -52,10 +55,21 @@ class Counts:
         if any(field.kind in TEXT_KINDS for field in fields):
             self._roles = character_roles()
         self.expansion = Expansion(fields)
+        self._fades = settings.half_life is not None
 
     def run(self, rows: Rows, likelihoods: Array, evidence: Array) -> None:
         for part in self.expansion.parts(rows):
             self._run(part, likelihoods, evidence)
+
+    def first_unlearned(self, rows: Rows) -> int:
+        """The first of these rows to take back that cannot have been learned, or NONE.
+
+        Each has its class and its negative gain, and is judged together with those before it.
+        """
+        size = len(rows.steps)
+        if not len(self.table.fields) or self._holds(rows):
+            return NONE
+        return bisect.bisect(range(size), False, key=lambda i: not self._holds(rows.part(0, i + 1)))
 
     def distinct(self, field: int) -> int:
         return int(self.table.fields["distinct"][field])
@@ -78,6 +92,7 @@ class Counts:
     def merge(
         self, other: "Counts", fields: Array, classes: Array, scales: tuple[float, float]
     ) -> None:
+        other._close_up()
         entries, heap = other.table.vocabulary.used
         self._grow_table(len(entries), len(heap), self._classes)
         table = self.table
@@ -107,6 +122,7 @@ class Counts:
         )
 
     def state(self) -> dict[str, Any]:
+        self._close_up()
         entries, heap = self.table.vocabulary.used
         return {
             "terms": heap,
@@ -146,6 +162,28 @@ class Counts:
             self._evict,
         )  # fmt: skip
 
+    def _holds(self, rows: Rows) -> bool:
+        """Whether the table has all the weight that these rows would take back."""
+        steps = rows.steps.copy()
+        steps["slot"], steps["rescale"], steps["gain"] = NONE, 1.0, -steps["gain"]
+        steps["classes"], theirs = self._classes, copy.copy(self)
+        fields, totals, absent = self.table.fields, self.table.totals, self.table.absent
+        theirs.table = CountTable(
+            Vocabulary.empty(), fields.copy(), np.zeros((0, 0)), 0 * totals, absent.copy()
+        )
+        theirs.budgets = np.full_like(self.budgets, 1 << 62)
+        theirs.run(rows._replace(steps=steps), np.zeros((0, 0)), NO_EVIDENCE)
+        wanted, held = theirs.table.counts, np.zeros_like(theirs.table.counts)
+        count_table.copy_counts(self.table, theirs.table.vocabulary, held)
+        if self._fades:  # a term may have been dropped with up to FADED, in each era
+            held += 2 * FADED
+        has_terms = self.evicted or _covers(held, wanted)
+        return bool(has_terms) and _covers(totals, theirs.table.totals)
+
+    def _close_up(self) -> None:
+        if self.table.vocabulary.head["removed"][0]:
+            count_table.drop_marked(self.table)
+
     def _entries_of(self, field: int) -> Array:
         return np.flatnonzero(self.table.vocabulary.used[0]["owner"][:-1] == field)
 
@@ -153,6 +191,7 @@ class Counts:
         self._terms = np.empty(terms, TERM)
 
     def _grow_table(self, terms: int, size: int, classes: int) -> None:
+        self._close_up()
         table, budget = self.table, int(self.budgets[classes])
         vocabulary, counts = sparse_table.grown(
             table.vocabulary, table.counts, terms, size, classes, budget
@@ -160,6 +199,7 @@ class Counts:
         self.table = table._replace(vocabulary=vocabulary, counts=counts)
 
     def _evict(self, classes: int) -> None:
+        self._close_up()
         table, budget = self.table, int(self.budgets[classes])
         per_row = sparse_table.row_bytes(table.counts, classes)
         evicted = sparse_table.mark_rarest(table.vocabulary, table.counts, per_row, budget)
@@ -173,6 +213,11 @@ class Counts:
                 f"{budget / 1e6:g}",
                 f"{self.evicted:,}",
             )
+
+
+def _covers(held: Array, wanted: Array) -> bool:
+    """Sums in another order differ by rounding, and `left_after` takes the least for none."""
+    return bool((held >= wanted * (1 - 1e-6) - 1e-8).all())
 
 
 def _most_bytes(cells: Array) -> int:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from stream_nb.model.rows import FADED
-from stream_nb.native.arrays import Array, resized
+from stream_nb.native.arrays import NONE, Array, resized
 from stream_nb.native.decorators import inlined
 from stream_nb.native.hash_table import ENTRY_BYTES, Vocabulary, move, reindex
 
@@ -50,12 +50,13 @@ def grown(
     size, (rows, heap_capacity), columns = vocabulary.size, vocabulary.capacity, cells.shape[1]
     if classes > columns:
         columns = max(classes, columns * 5 // 4)
-    if len(heap) + key_bytes > heap_capacity:
+    # Closing up removed keys has to free an eighth, or it would be done again too soon.
+    if len(heap) * 9 // 8 + key_bytes > heap_capacity:
         heap_capacity = 2 * len(heap) + key_bytes
         vocabulary = vocabulary.with_heap(heap_capacity)
     most = budget // row_bytes(cells, max(classes, columns * 4 // 5))
-    if size + keys > rows or rows > 2 * max(most, size + keys):
-        rows = max(size, min(2 * size + 256, most)) + keys
+    if size * 9 // 8 + keys > rows or rows > 2 * max(most, size + keys):
+        rows = max(size, min(2 * size + 256, most)) * 9 // 8 + keys
         vocabulary = Vocabulary.of(entries, heap, rows, heap_capacity)
     if cells.shape != (rows, columns):
         cells = resized(cells[:size], rows, columns)
@@ -88,8 +89,15 @@ def row_bytes(cells: Array, classes: int) -> int:
 @inlined
 def bytes_used(vocabulary: Vocabulary, cells: Array, classes: int) -> int:
     """Counted from the cells in use, so that it does not depend on how the arrays have grown."""
-    size = vocabulary.head[0]["size"]
-    return int(size * row_bytes(cells, classes) + vocabulary.entries[size]["start"])
+    head = vocabulary.head[0]
+    stored = vocabulary.entries[head["size"]]["start"] - head["removed_bytes"]
+    return int((head["size"] - head["removed"]) * row_bytes(cells, classes) + stored)
+
+
+@inlined
+def left_after(count: float, taken: float, unit: float) -> float:
+    """A count less what is taken back from it: never below 0, and 0 if only rounding is left."""
+    return count - taken if count - taken > 1e-12 * taken + min(1e-9 * unit, 1e-3 * taken) else 0.0
 
 
 @inlined
@@ -103,10 +111,10 @@ def fade_counts(vocabulary: Vocabulary, counts: Array, totals: Array, factor: fl
 
 @inlined
 def drop_marked_rows(vocabulary: Vocabulary, cells: Array) -> None:
-    """Remove the marked keys and their rows of floats. The others keep their order."""
+    """Close up over the marked and the removed keys, and their rows of floats, in order."""
     head, kept = vocabulary.head[0], 0
     for entry in range(head.size):
-        if vocabulary.entries[entry].marked:
+        if vocabulary.entries[entry].marked or vocabulary.entries[entry].owner == NONE:
             vocabulary.entries[entry].marked = False
             continue
         move(vocabulary, entry, kept)
@@ -115,7 +123,7 @@ def drop_marked_rows(vocabulary: Vocabulary, cells: Array) -> None:
         kept += 1
     if kept < head.size:
         cells[kept : head.size] = 0.0
-        head.size = kept
+        head.size, head.removed, head.removed_bytes = kept, 0, 0
         reindex(vocabulary)
 
 

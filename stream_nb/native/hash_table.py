@@ -1,7 +1,8 @@
 """A hash table for compiled loops: numbers byte strings in the order in which they are added.
 
 Each string belongs to an owner, such as a field, and two owners' equal strings are different
-entries. An entry may store more bytes than its key: the key is their first `length`.
+entries. An entry may store more bytes than its key: the key is their first `length`. A removed
+entry has no owner, and keeps its number and its bytes until the table is closed up.
 """
 
 import secrets
@@ -16,7 +17,9 @@ from stream_nb.native.decorators import inlined, kernel, prefetch
 ENTRY = np.dtype([("start", "i8"), ("length", "i4"), ("owner", "i2"), ("marked", "i2")])
 ENTRY_BYTES = ENTRY.itemsize + 32  # with its share of the slots
 
-_HEAD = np.dtype([("size", "i8"), ("mask", "i8"), ("seed", "u8")])
+_HEAD = np.dtype(
+    [("size", "i8"), ("mask", "i8"), ("seed", "u8"), ("removed", "i8"), ("removed_bytes", "i8")]
+)
 _MIN_SLOTS = 64
 _INDEX = 0xFFFF_FFFF  # a slot holds an entry's index + 1 in these bits, and hash bits above them
 _MIXER = np.uint64(0x9E37_79B9_7F4A_7C15)
@@ -33,7 +36,7 @@ class Vocabulary(NamedTuple):
     @classmethod
     def empty(cls, entries: int = 0, heap: int = 0) -> "Vocabulary":
         # The seed is random so that no input can be built to collide. No result depends on it.
-        head = np.array([(0, _MIN_SLOTS - 1, secrets.randbits(64))], _HEAD)
+        head = np.array([(0, _MIN_SLOTS - 1, secrets.randbits(64), 0, 0)], _HEAD)
         slots = np.zeros(max(_MIN_SLOTS, 1 << (2 * entries).bit_length()), np.int64)
         return cls(head, np.zeros(entries + 1, ENTRY), np.zeros(heap, np.uint8), slots)
 
@@ -143,6 +146,23 @@ def intern(vocabulary: Vocabulary, owner: int, data: Array, start: int, end: int
 
 
 @inlined
+def remove(vocabulary: Vocabulary, index: int) -> None:
+    """Make a key unknown, and close the gap in its run of slots."""
+    head, slots = vocabulary.head[0], vocabulary.slots
+    position = _hash_of_entry(vocabulary, index) & head.mask
+    while slots[position] & _INDEX != index + 1:
+        position = (position + 1) & head.mask
+    slots[position] = 0
+    while slots[(position + 1) & head.mask]:
+        position = (position + 1) & head.mask
+        follower, slots[position] = (slots[position] & _INDEX) - 1, 0
+        _place(vocabulary, follower)
+    vocabulary.entries[index].owner = NONE
+    head.removed += 1
+    head.removed_bytes += vocabulary.entries[index + 1].start - vocabulary.entries[index].start
+
+
+@inlined
 def move(vocabulary: Vocabulary, source: int, target: int) -> None:
     """Move an entry down over dropped ones. After the last move, set the size and `reindex`."""
     if source != target:
@@ -159,7 +179,8 @@ def reindex(vocabulary: Vocabulary) -> None:
     head.mask = slots - 1
     vocabulary.slots[:slots] = 0
     for index in range(head.size):
-        _place(vocabulary, index)
+        if vocabulary.entries[index].owner != NONE:
+            _place(vocabulary, index)
 
 
 @inlined
@@ -173,13 +194,18 @@ def _write(vocabulary: Vocabulary, index: int, owner: int, length: int, stored: 
 
 @inlined
 def _place(vocabulary: Vocabulary, index: int) -> None:
-    entry, mask = vocabulary.entries[index], vocabulary.head[0].mask
-    end = entry.start + entry.length
-    code = hash_of(vocabulary, entry.owner, vocabulary.heap, entry.start, end)
+    code, mask = _hash_of_entry(vocabulary, index), vocabulary.head[0].mask
     position = code & mask
     while vocabulary.slots[position]:
         position = (position + 1) & mask
     vocabulary.slots[position] = code >> 32 << 32 | (index + 1)
+
+
+@inlined
+def _hash_of_entry(vocabulary: Vocabulary, index: int) -> int:
+    entry = vocabulary.entries[index]
+    end = entry.start + entry.length
+    return hash_of(vocabulary, entry.owner, vocabulary.heap, entry.start, end)
 
 
 @inlined
