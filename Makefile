@@ -4,6 +4,7 @@ RUNNABLE := .venv/.runnable
 INSTALLED := .venv/.installed
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 DEMO := .cache/demo
+LIVE := .cache/live
 LOWEST := .cache/lowest
 SEGMENTS := $(BIN)/python -c "import river.datasets as d, sys, zipfile; \
 	z = zipfile.ZipFile(d.ImageSegments().path); sys.stdout.buffer.write(z.read(z.namelist()[0]))"
@@ -30,10 +31,9 @@ demo: $(RUNNABLE) ## Learn from a pipe, predict, inspect, and cross-check agains
 	@printf '\nTo watch it learn from a live stream in your browser, run: make live\n'
 
 live: $(RUNNABLE) ## Learn from a slow stream, with the page at http://127.0.0.1:8000/ until Ctrl-C
-	@rm -rf $(DEMO)/live && mkdir -p $(DEMO)
-	@$(SEGMENTS) > $(DEMO)/segments.csv
-	@$(TRICKLE) < $(DEMO)/segments.csv | \
-		$(BIN)/stream-nb learn --label category --model $(DEMO)/live --http $(PORT)
+	@mkdir -p $(LIVE) && run=$$(mktemp -d $(LIVE)/XXXXXX) && $(SEGMENTS) > $$run/segments.csv && \
+		$(TRICKLE) < $$run/segments.csv | \
+		$(BIN)/stream-nb learn --label category --model $$run/model --http $(PORT)
 
 test: $(INSTALLED) ## Run the tests; ARGS goes to pytest
 	$(BIN)/pytest $(ARGS)
