@@ -14,6 +14,9 @@ from stream_nb.native.arrays import Array
 from stream_nb.records.batch import blank_rows
 from stream_nb.settings import Field
 
+_COMPARED, _OFFERED = 16, 200  # values of a field: between the classes, and as choices in a form
+_ZERO = 1e-280  # the automatic bin of zero ends below this, however wide the bins are
+
 
 def summarise(
     learner: Learner, top: int, scoring: AbstractContextManager[Any] | None = None
@@ -33,7 +36,7 @@ def summarise(
     for index, name in enumerate(model.names[NUMBERS]):
         fields[name] |= _numeric(learner, index)
     for index, name in enumerate(model.names[BINNED]):
-        bins = bin_names(learner, index)
+        bins = bin_names(model.bins.intervals(index))
         counts, totals = model.bins.counts(index)
         fields[name] |= _counted(learner, counts, totals, top, lambda i, b=bins: [b[j] for j in i])
     for index, name in enumerate(model.names[COUNTED]):
@@ -57,8 +60,58 @@ def summarise(
     }
 
 
-def bin_names(learner: Learner, index: int) -> list[str]:
-    return [f"[{low:g}, {high:g})" for low, high in learner.model.bins.intervals(index)]
+def value_shares(learner: Learner, field: str) -> dict[str, Any] | None:
+    """How often each class has a field's commonest values, or its bins, if the field has counts.
+
+    A share is of all the class's records, with the field or without. For a text whose tokens are
+    counted, it is of the class's tokens.
+    """
+    model = learner.model
+    if field in model.names[BINNED]:
+        index = model.names[BINNED].index(field)
+        counts, totals = model.bins.counts(index)
+        shown, choices = np.arange(len(counts)), bin_names(model.bins.intervals(index))
+    elif field in model.names[COUNTED]:
+        index = model.names[COUNTED].index(field)
+        counts, totals = model.counts.counts(index)
+        commonest = np.argsort(-counts.sum(axis=1), kind="stable")[:_OFFERED]
+        shown = commonest[:_COMPARED]
+        choices = list(map(spelling_of, model.counts.terms(index, commonest)))
+    else:
+        return None
+    if learner.schema.fields[field].kind not in ("text", "complement"):
+        totals = model.prior.weights
+    return {
+        "values": choices[: len(shown)],
+        "choices": choices,
+        "distinct": len(counts),
+        "shares": {
+            label: (counts[shown, c] / totals[c]).tolist()
+            for c, label in enumerate(learner.classes.names)
+            if totals[c]
+        },
+    }
+
+
+def bin_names(intervals: list[tuple[float, float]]) -> list[str]:
+    """With the digits that tell the bins apart. One too narrow to show is named by its number."""
+    digits = next(
+        digits
+        for digits in range(6, 18)
+        if len({_edge(low, digits) for low, _ in intervals}) == len(intervals)
+    )
+
+    def name(low: float, high: float) -> str:
+        is_narrow = high - low < 1 and f"{low:.{digits}g}" == f"{high:.{digits}g}"
+        if is_narrow or (low == 0 and high < _ZERO):
+            return _edge(low, digits)
+        return f"[{_edge(low, digits)}, {_edge(high, digits)})"
+
+    return [name(*interval) for interval in intervals]
+
+
+def _edge(x: float, digits: int) -> str:
+    return f"{x:.0f}" if x.is_integer() and abs(x) < 1e15 else f"{x:.{digits}g}"
 
 
 def _terms(field: Field) -> dict[str, Any]:

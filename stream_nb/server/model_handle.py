@@ -6,22 +6,17 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import numpy as np
-
 from stream_nb.evaluation.metrics import Metrics
 from stream_nb.evaluation.monitor import Counts, Monitor
 from stream_nb.evaluation.mutual_information import informative_fields
 from stream_nb.learner.learner import Learner
-from stream_nb.learner.summary import bin_names, summarise
-from stream_nb.model.model import BINNED, COUNTED
-from stream_nb.model.terms import spelling_of
+from stream_nb.learner.summary import summarise, value_shares
 from stream_nb.pipeline.scoring import ModelLock
 from stream_nb.server.messages import StoppingError
 from stream_nb.snapshots.lineage import Trace
 
 _SLICE_SECONDS = 0.0003  # about the longest that a query waits for the learner
 _MIN_ROWS = 16  # in a slice
-_COMMONEST = 16  # values of a field that are shown
 
 
 class FairLock:
@@ -99,27 +94,8 @@ class ModelHandle:
             return informative_fields(learner)
 
     def value_shares(self, field: str) -> dict[str, Any] | None:
-        """Each class's shares of a field's commonest values or of its bins, if it has counts."""
         with self.locked(self.read_lock) as learner:
-            model = learner.model
-            if field in model.names[BINNED]:
-                index = model.names[BINNED].index(field)
-                counts, totals = model.bins.counts(index)
-                values = bin_names(learner, index)
-                shown = np.arange(len(values))
-            elif field in model.names[COUNTED]:
-                index = model.names[COUNTED].index(field)
-                counts, totals = model.counts.counts(index)
-                shown = np.argsort(-counts.sum(axis=1), kind="stable")[:_COMMONEST]
-                values = list(map(spelling_of, model.counts.terms(index, shown)))
-            else:
-                return None
-            shares = {
-                label: (counts[shown, c] / totals[c]).tolist()
-                for c, label in enumerate(learner.classes.names)
-                if totals[c]
-            }
-            return {"values": values, "distinct": len(counts), "shares": shares}
+            return value_shares(learner, field)
 
 
 class LearnerLock(ModelLock):
