@@ -33,7 +33,7 @@ class Activity:
     """The records that this run has read and rejected, and its recent rate and lag."""
 
     def __init__(self, records: int) -> None:
-        self._read = 0
+        self._started, self._read = time.time(), 0
         self._rejected = Counter(dict.fromkeys(_CAUSES, 0))
         self._rejections: deque[dict[str, Any]] = deque(maxlen=_REJECTIONS)
         self._history: deque[dict[str, Any]] = deque(maxlen=_SAMPLES)
@@ -62,6 +62,7 @@ class Activity:
 
     def report(self) -> dict[str, Any]:
         return {
+            "started": self._started,
             "read": self._read,
             "rejected": dict(self._rejected),
             "history": list(self._history),

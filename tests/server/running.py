@@ -68,12 +68,12 @@ class Server(httpx.Client):
 
 
 @contextlib.contextmanager
-def running(*arguments, token=None, **options):
+def running(*arguments, token=None, port=0, **options):
     """Leaving the block kills the process, as `kill -9` does."""
     env = os.environ | {"STREAM_NB_TOKEN": token or ""}
     with (
         tempfile.TemporaryFile() as log,
-        Process(*arguments, "--http", "127.0.0.1:0", stderr=log, env=env, **options) as process,
+        Process(*arguments, "--http", port, stderr=log, env=env, **options) as process,
         Server(process, log) as server,
     ):
         yield server

@@ -2,14 +2,21 @@
 
 import functools
 import http.server
+import os
+import re
 import shutil
+import signal
+import subprocess
+import tempfile
 import threading
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.server.records import ORDERS
-from tests.server.running import TIMEOUT, running
+from tests.cli import COMMAND, run
+from tests.server.records import ORDERS, as_lines
+from tests.server.running import TIMEOUT, Server, running
 
 _OFFLINE = [
     "--disable-gpu",
@@ -20,6 +27,13 @@ _OFFLINE = [
     "--disable-sync",
 ]
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
+# Only 20 of the 200 who stayed have a cabin, and none of those who left has a fare.
+GUESTS = [
+    {"cabin": f"C{n % 20}", "fare": n, "kin": n % 3, "at": "2020-03-01T12:00:00Z", "y": "stayed"}
+    for n in [*range(19), 0]
+]
+GUESTS += [{"kin": 0, "y": "stayed"}] * 180 + [{"cabin": "D1", "kin": 2, "y": "left"}] * 50
+GUEST_KINDS = "--categorical", "cabin", "--numeric", "fare", "--binned", "kin", "--calendar", "at"
 
 expect.set_options(timeout=TIMEOUT * 1000)
 
@@ -44,8 +58,26 @@ def page(browser):
         assert not faults
 
 
+@pytest.fixture(scope="module")
+def guests(tmp_path_factory):
+    """`serve`, after a plain `learn`."""
+    folder = tmp_path_factory.mktemp("guests")
+    (folder / "in.jsonl").write_text(as_lines(GUESTS))
+    run("learn", folder / "in.jsonl", "--label", "y", *GUEST_KINDS, "--model", folder / "model")
+    with running("serve", "--model", folder / "model") as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def payments(tmp_path_factory):
+    """`serve --learn` with late labels, for tests that teach it."""
+    flags = "--label", "y", "--id", "id", "--numeric", "amount", "--categorical", "shop"
+    with running("serve", "--learn", *flags, "--model", tmp_path_factory.mktemp("m")) as server:
+        yield server
+
+
 def tile(page, name):
-    return page.locator("#tiles .card", has_text=name).first.locator(".value")
+    return page.locator(".tiles .card", has_text=name).first.locator(".value")
 
 
 def test_it_shows_the_model_and_classifies_a_typed_record(page, trained):
@@ -136,3 +168,147 @@ def test_a_page_of_another_site_can_neither_teach_nor_read(page, trained, tmp_pa
     assert response.value.status == 403
     assert page.evaluate(attempt, [f"{trained.url}/model", {}]) == ""
     assert trained.answer("/status")["records"] == len(ORDERS)
+
+
+def test_one_slow_answer_does_not_freeze_it(page, payments):
+    held = []
+    page.add_init_script("window.clock = 0; performance.now = () => clock")
+    page.route("**/model", held.append, times=1)
+    page.goto(payments.url)
+    expect(tile(page, "Rejected")).to_be_visible()  # which does not wait for the model
+    while not held:
+        page.wait_for_timeout(20)
+    page.evaluate("clock = 18_000")  # and there it stays, so any rest would last for ever
+    held[0].continue_()
+    expect(page.locator("#about")).to_contain_text("Predicts")
+    payments.answer("/learn", {"amount": 5, "after_the_wait": "a", "y": "ok"})
+    expect(page.get_by_label("after_the_wait")).to_be_visible()
+    expect(tile(page, "accuracy")).to_contain_text("%")
+    expect(page.locator("#unscored")).to_be_hidden()
+
+
+def test_it_shows_what_became_of_events(page, payments):
+    payments.answer("/predict", [{"id": f"e{n}", "amount": n} for n in range(5)])
+    payments.answer("/learn", [{"id": f"e{n}", "y": "ok"} for n in (0, 1, 9)])
+    page.goto(payments.url)
+    for name, count in {"Waiting": "3", "Joined": "2", "Early labels": "1"}.items():
+        expect(tile(page, name)).to_have_text(count)
+    counts = payments.answer("/status")["late_labels"]
+    expect(page.locator("#late .value")).to_have_text([*map(str, counts.values())])
+    expect(tile(page, "Last label")).to_contain_text("s ago")
+
+
+def test_after_a_plain_learn_it_says_why_there_is_no_score(page, guests):
+    page.goto(guests.url)
+    expect(page.locator("#unscored")).to_be_visible()
+    expect(page.locator("#unscored")).to_contain_text(re.compile("no score.*--http", re.DOTALL))
+    expect(tile(page, "accuracy")).not_to_contain_text("%")
+
+
+def test_a_share_is_of_all_the_records_of_a_class_and_a_bin_of_one_number_is_that(page, guests):
+    page.goto(guests.url)
+    page.select_option("#field", "cabin")
+    expect(page.get_by_title("C0: 1.0% of stayed")).to_have_text("1")
+    expect(page.get_by_title("C1: 0.5% of stayed")).to_have_text("0.5")
+    page.select_option("#field", "kin")
+    expect(page.locator("#profile thead th")).to_have_text(["0", "1", "2"])
+
+
+def test_the_form_offers_choices_names_an_unknown_value_and_makes_up_sound_examples(page, guests):
+    page.goto(guests.url)
+    cabin, answer = page.get_by_label("cabin"), page.locator("#answer")
+    expect(cabin).to_be_visible()
+    offered = cabin.evaluate("input => [...input.list.options].map(option => option.value)")
+    assert sorted(offered) == sorted({guest["cabin"] for guest in GUESTS if "cabin" in guest})
+    cabin.fill("Z9")
+    cabin.press("Enter")
+    expect(answer).to_contain_text("“Z9” is an unknown value of cabin")
+    cabin.fill("d1")
+    cabin.press("Enter")
+    expect(answer).to_contain_text("cabin = d1")
+    expect(answer).not_to_contain_text("unknown")
+
+    for chance, fare, kin in ((0, "8.55", "0"), (0.9, "", "2")):
+        page.get_by_role("button", name="Clear").click()
+        page.evaluate(f"() => {{ Math.random = () => {chance} }}")
+        page.get_by_role("button", name="example").click()
+        expect(answer).to_contain_text("after 250 records")
+        expect(page.get_by_label("fare")).to_have_value(fare)
+        expect(page.get_by_label("kin")).to_have_value(kin)
+
+
+def test_a_server_that_hangs_is_reported_in_view_until_it_answers_again(page, guests):
+    page.set_viewport_size({"width": 390, "height": 600})
+    page.goto(guests.url)
+    expect(page.locator("#learned")).to_be_visible()
+    page.locator("#rejections").scroll_into_view_if_needed()
+    state = page.locator("#state")
+    guests.process.send_signal(signal.SIGSTOP)
+    try:
+        expect(state).to_contain_text("No answer")
+        expect(state).to_be_in_viewport(ratio=1)
+    finally:
+        guests.process.send_signal(signal.SIGCONT)
+    expect(state).to_have_text("Following snapshots")
+
+
+def test_the_empty_page_sends_ones_own_records_and_a_restart_clears_the_form(page, tmp_path):
+    def teach_by_the_sample(record):
+        expect(page.locator("#empty")).to_be_visible()
+        (tmp_path / "records.json").write_text(record)
+        command = page.locator("#empty-how").inner_text()
+        subprocess.run(command, shell=True, cwd=tmp_path, check=True, timeout=TIMEOUT)
+
+    flags = "serve", "--learn", "--label", "y", "--model"
+    with running(*flags, tmp_path / "first") as first:
+        page.goto(first.url)
+        teach_by_the_sample('[{"old": 1, "both": 1, "y": "mine"}]')
+        page.get_by_label("both").fill("7")
+        assert list(first.answer("/model")["classes"]) == ["mine"]
+    with running(*flags, tmp_path / "second", port=first.port):
+        teach_by_the_sample('[{"new": 1, "both": 1, "y": "mine"}]')
+        expect(page.locator("#inputs label")).to_have_text(
+            [re.compile("^new"), re.compile("^both")]
+        )
+        expect(page.get_by_label("both")).to_have_value("")
+
+
+def test_a_second_make_live_leaves_the_first_ones_model(page, tmp_path):
+    make = ["make", "--old-file=.venv/.runnable", f"BIN={Path(COMMAND).parent}", "PORT=0"]
+    for runs in (1, 2):
+        with (
+            tempfile.TemporaryFile() as log,
+            subprocess.Popen(
+                [*make, f"LIVE={tmp_path}", "live"],
+                cwd=Path(__file__).parents[2],
+                stderr=log,
+                start_new_session=True,
+            ) as process,
+        ):
+            try:
+                with Server(process, log) as server:
+                    page.goto(server.url)
+                    expect(tile(page, "accuracy")).to_contain_text("%")
+                    server.answer("/snapshot", {})
+            finally:
+                os.killpg(process.pid, signal.SIGKILL)
+        assert len({path.parent for path in tmp_path.rglob("*.snapshot")}) == runs
+
+
+def test_it_shows_the_lag_of_a_topic(page, new_topic, tmp_path):
+    topic, size = new_topic(partitions=1), 60_000
+    topic.produce([b'{"a": 1, "y": "ok"}'] * size)
+    with running(
+        "learn", topic.url, "--label", "y", "--model", tmp_path, "--output", "-"
+    ) as server:
+        predictions = server.process.stdout  # while they are not read, the learner falls behind
+        for _ in range(1000):
+            predictions.readline()
+        page.goto(server.url)
+        expect(tile(page, "Lag")).to_have_text(re.compile("^[1-9]"))
+        assert int(tile(page, "Lag").inner_text().replace(",", "")) <= size - 1000
+        expect(page.locator("#chart-rate")).to_contain_text("records waiting")
+        for _ in range(size - 1000):
+            predictions.readline()
+        expect(tile(page, "Lag")).to_have_text("0")
+        expect(tile(page, "Learned")).to_have_text(f"{size:,}")

@@ -20,7 +20,11 @@ export function show(id, ...children) {
   if (fresh.innerHTML !== byId(id).innerHTML) byId(id).replaceChildren(...fresh.childNodes);
 }
 
-export const label = (text) => el("th", { title: text, scope: "row" }, text);
+/** A row's name. It wraps, at its underscores if it can, and is never cut. */
+export const label = (text) =>
+  el("th", { scope: "row" }, text.split(/(?<=_)/).flatMap((part) => [part, el("wbr")]));
+
+export const byName = new Intl.Collator("en", { numeric: true }).compare;
 
 export const table = (name, head, rows) =>
   el(`table.${name}`, head && el("thead", el("tr", head)), el("tbody", rows));

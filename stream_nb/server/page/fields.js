@@ -1,7 +1,7 @@
 // What the model has learned of each field, class by class.
 
-import { ask } from "./api.js";
-import { byId, compact, el, figure, label, MOST_ROWS, percent, plural, show, span, table } from "./dom.js";
+import { askValues } from "./api.js";
+import { byId, byName, compact, el, figure, label, MOST_ROWS, percent, plural, show, span, table } from "./dom.js";
 
 const TELLING = 8;
 
@@ -13,7 +13,7 @@ export const featuresOf = (model) =>
 /** The commonest, in an order that does not change as records come. */
 function classesOf(model) {
   const byWeight = Object.keys(model.classes).sort((a, b) => model.classes[b] - model.classes[a]);
-  return byWeight.slice(0, MOST_ROWS).sort(new Intl.Collator("en", { numeric: true }).compare);
+  return byWeight.slice(0, MOST_ROWS).sort(byName);
 }
 
 const cutNote = (model) =>
@@ -30,7 +30,7 @@ export async function showProfile(model) {
   const [note, content] =
     field.kind === "numeric"
       ? spreads(field, classesOf(model))
-      : shares(field, classesOf(model), await ask(`model/values?${new URLSearchParams({ field: name })}`));
+      : shares(field, classesOf(model), await askValues(name));
   if (chooser.value !== name) return;
   show("profile-note", note + cutNote(model));
   show("profile", content);
@@ -59,12 +59,12 @@ function shares(field, classes, { values, distinct, shares }) {
     el(
       "td",
       { title: `${values[i]}: ${percent(share)} of ${name}`, style: `--shade: ${(share / most).toFixed(2)}` },
-      share < 0.005 ? "" : (100 * share).toFixed(0),
+      share < 0.0005 ? "" : (100 * share).toFixed(share < 0.0095 ? 1 : 0),
     );
   const head = [el("td"), ...values.map((value) => el("th", { title: value }, el("span", value)))];
   const unit = isText(field) ? "token" : field.kind === "binned" ? "bin" : "value";
   const some = distinct > values.length ? `The ${values.length} commonest of ` : "";
-  const whole = isText(field) && field.kind !== "bernoulli" ? "tokens" : "records";
+  const whole = isText(field) && field.kind !== "bernoulli" ? "tokens" : "records, with the field or without";
   return [
     `${some}${plural(distinct, unit)}, in percent of the class's ${whole}.`,
     table("heat", head, rows.map((name) => el("tr", label(name), shares[name].map(cell(name))))),

@@ -1,50 +1,86 @@
 // Polls the API and hands the answers to the parts of the page.
 
 import { ask, Refused } from "./api.js";
-import { showForm } from "./classify.js";
+import { clearForm, showForm } from "./classify.js";
 import { byId, el, plural, show } from "./dom.js";
 import { featuresOf, showProfile, showTelling } from "./fields.js";
-import { rateChart, showEmpty, showRejections, showTiles } from "./overview.js";
+import { rateChart, showEmpty, showLateLabels, showRejections, showTiles, showUnscored } from "./overview.js";
 
 const POLL = 1000; // milliseconds
+const PATIENCE = 4; // seconds for an answer that takes no work
 const REST = 20; // times as long as the model took to describe, since the learner waits for that
+const LONGEST_REST = 30_000; // milliseconds
 const CURVES = ["accuracy", "log-loss"];
 const STATES = {
-  stream: "Learning from a stream",
+  stream: "Reading a stream",
   http: "Learning from POST /learn",
   snapshots: "Following snapshots",
 };
 
-let described = null;
+let status = null; // the latest, while the server answers
+let answered = null; // when it last did
+let run = {}; // what is known of the server since it started
 
-async function describe(status) {
-  const version = `${status.records} ${status.read} ${status.snapshot?.number}`;
-  if (described && (described.version === version || performance.now() < described.until)) return;
+async function refresh() {
+  if (!status) await ask("readyz", { seconds: PATIENCE }); // other requests wait through a start
+  status = await ask("status", { seconds: PATIENCE });
+  answered = new Date();
+  if (status.started !== run.started) {
+    run = { started: status.started, curves: [], took: 0, restUntil: 0 };
+    byId("learned").hidden = byId("unscored").hidden = byId("empty").hidden = true;
+    clearForm();
+  }
+  byId("unlock").hidden = true;
+  document.querySelector("main").hidden = false;
+  describeIfDue(run);
+  await showStatus();
+}
+
+function showStatus() {
+  showTiles(status, run.recent);
+  showLateLabels(status);
+  showRejections(status);
+  if (run.failure) setState(`The model could not be read, so what is shown of it may be old. ${run.failure}`, "lost");
+  else setState(STATES[status.source], "live");
+  return drawCharts(byId("curves"), status.records ? [...run.curves, rateChart(status)] : []);
+}
+
+/** Runs beside the polling, which never waits for it. */
+async function describeIfDue(run) {
   const began = performance.now();
-  const [model, evaluation, charts] = await Promise.all(["model", "evaluation", "charts"].map((path) => ask(path)));
+  const version = JSON.stringify([status.records, status.read, status.snapshot, status.late_labels]);
+  if (version === run.version || began < run.restUntil) return;
+  run.restUntil = Infinity;
+  try {
+    const took = await describe(run, status);
+    // One slow answer, such as the first, says nothing of the next.
+    const rest = Math.min(REST * took, REST * run.took, LONGEST_REST);
+    Object.assign(run, { version, took, restUntil: began + rest, failure: null });
+  } catch (error) {
+    console.warn(error);
+    Object.assign(run, { restUntil: 0, failure: error.message });
+  }
+  if (status) showStatus();
+}
+
+/** Returns how long the server took. */
+async function describe(run, status) {
+  const began = performance.now();
+  const model = await ask("model"); // first, so that the evaluation has all of its records
+  const [evaluation, charts] = await Promise.all([ask("evaluation"), ask("charts")]);
+  await Promise.all([showForm(model), showProfile(model)]);
   const took = performance.now() - began;
+  const curves = charts.filter((chart) => CURVES.includes(chart.id)).map((chart) => ({ ...chart, wide: false }));
+  Object.assign(run, { model, recent: evaluation.window, curves });
   const classes = plural(Object.keys(model.classes).length, "class", "classes");
   const sizes = model.records ? `: ${classes}, ${plural(featuresOf(model).length, "field")}` : "";
   show("about", "Predicts ", el("b", model.settings.label ?? "a label"), sizes, model.settings.adaptive ? ", adaptive mode" : "");
   byId("learned").hidden = !model.records;
-  showForm(model);
+  showEmpty(status, model);
+  showUnscored(status, model, evaluation);
   showTelling(model);
-  await showProfile(model);
   await drawCharts(byId("details"), charts.filter((chart) => !CURVES.includes(chart.id)));
-  const curves = charts.filter((chart) => CURVES.includes(chart.id)).map((chart) => ({ ...chart, wide: false }));
-  described = { version, until: began + REST * took, model, recent: evaluation.window, curves };
-}
-
-async function refresh() {
-  const status = await ask("status");
-  byId("unlock").hidden = true;
-  document.querySelector("main").hidden = false;
-  await describe(status);
-  showTiles(status, described.recent);
-  showEmpty(status, described.model);
-  showRejections(status);
-  await drawCharts(byId("curves"), status.records ? [...described.curves, rateChart(status)] : []);
-  setState(STATES[status.source], "live");
+  return took;
 }
 
 function setState(text, kind) {
@@ -64,9 +100,12 @@ async function poll() {
   try {
     if (!document.hidden) await refresh();
   } catch (error) {
+    status = null;
     if (error instanceof Refused && error.status === 401) return lock();
     console.warn(error);
-    setState("No answer. Trying again", "lost");
+    const cause = error.status ? error.message : "No answer from the server.";
+    const since = answered ? ` What is shown is from ${answered.toLocaleTimeString("en-GB")}.` : "";
+    setState(`${cause}${since} Trying again.`, "lost");
   }
   setTimeout(poll, POLL);
 }
@@ -77,5 +116,5 @@ byId("unlock").addEventListener("submit", (event) => {
   byId("unlock").hidden = true;
   poll();
 });
-byId("field").addEventListener("change", () => showProfile(described.model));
+byId("field").addEventListener("change", () => showProfile(run.model));
 poll();

@@ -1,31 +1,64 @@
-// The figures at the top, the rate and the lag, and the rejections.
+// The figures at the top, the notices, the rate and the lag, late labels and rejections.
 
 import { ago, byId, count, el, percent, plural, show, table } from "./dom.js";
 
 const BLUE = "#3b82f6";
 const ORANGE = "#e08a1e";
 const RATE_SAMPLES = 5;
+const LATE_COUNTS = {
+  waiting: ["Waiting", "events without a label yet"],
+  early_labels: ["Early labels", "came before their events"],
+  joined: ["Joined", "events that got their label"],
+  corrected: ["Corrected", "labels replaced by a later one"],
+  defaulted: ["Defaulted", "ended with the default label"],
+  expired: ["Expired", "ended with no label"],
+  repeated: ["Repeated", "came again, and count once"],
+  late_labels: ["Too late", "labels whose event had gone"],
+  ended_early: ["Ended early", "waits cut short for room"],
+};
 
-export function showTiles(status, recent) {
+const tile = ([name, value, note]) => el("div.card", el("dt", name), el("dd.value", value), el("dd", note));
+
+/** `recent` is the evaluation's window, once that has come. */
+export function showTiles(status, recent = {}) {
   const latest = status.history.slice(-RATE_SAMPLES);
   const rate = latest.reduce((sum, sample) => sum + sample.rate, 0) / (latest.length || 1);
   const rejected = Object.values(status.rejected).reduce((a, b) => a + b);
   const baseline = Math.max(recent.majority_accuracy, recent.previous_accuracy);
-  const { snapshot, lag, late_labels: late } = status;
-  const ifScored = (note) => (recent.records ? note : "nothing scored yet");
+  const { snapshot, lag } = status;
+  const ifScored = (note) => (recent.records ? note : recent.records === 0 ? "not scored" : "loading");
   const tiles = [
     ["Learned", count(status.records), status.records === 1 ? "record" : "records"],
     ["Rate", rate && rate < 10 ? rate.toFixed(1) : count(rate), "records a second"],
     ["Lag", count(lag), lag == null ? "only for Kafka" : "records waiting"],
     ["Recent accuracy", percent(recent.accuracy), ifScored(`baseline ${percent(baseline)}`)],
     ["Recent log loss", recent.log_loss?.toFixed(3) ?? "–", ifScored(`last ${plural(recent.records, "record")}`)],
-    ...(late ? [["Awaiting a label", count(late.waiting), plural(late.early_labels, "early label")]] : []),
+    ...(status.last_label ? [["Last label", ago(1000 * status.last_label), "read by the learner"]] : []),
     ["Rejected", count(rejected), "in this run"],
     ["Snapshot", count(snapshot?.number), snapshot ? ago(Date.parse(snapshot.time)) : "none yet"],
   ];
-  const tile = ([name, value, note]) =>
-    el("div.card", el("dt", name), el("dd.value", value), el("dd", note));
   show("tiles", tiles.map(tile));
+}
+
+export function showLateLabels({ late_labels: counts }) {
+  byId("late-card").hidden = !counts;
+  const worded = ([key, number]) => {
+    const [name, note] = LATE_COUNTS[key] ?? [key[0].toUpperCase() + key.slice(1).replaceAll("_", " ")];
+    return [name, count(number), note];
+  };
+  show("late", Object.entries(counts ?? {}).map(worded).map(tile));
+}
+
+/** Says why there is no recent score, or why the scores cover only some of the records. */
+export function showUnscored({ late_labels: late }, { records, settings }, { records: scored, window }) {
+  // An event that is learned with the default label may be scored only when its wait ends.
+  const mayWait = settings.default_label != null && (late || window.records);
+  byId("unscored").hidden = scored >= records || Boolean(mayWait);
+  const some = window.records ? "Only some records were scored" : "The latest records were not scored";
+  show("unscored-what", scored ? some : "This model has no score");
+  const covered = scored ? `The charts cover ${count(scored)} of the ${count(records)} records. ` : "";
+  const [learn, http, output, replay] = ["learn", "--http", "--output", "stream-nb replay"].map((text) => el("code", text));
+  show("unscored-why", covered, "To be quick, ", learn, " scores records only with ", http, " or ", output, ". To score a file, run ", replay, " on it.");
 }
 
 export function rateChart({ history }) {
@@ -66,17 +99,17 @@ export function showRejections({ rejections, source }) {
       el("td", el("code", { title: record }, record)),
     );
   const head = ["Time", "Place", "Cause", "Record"].map((name) => el("th", name));
-  const none = source === "snapshots" ? "They are the learner's to show." : "None in this run.";
+  const none = source === "snapshots" ? "None here. The learner shows its own." : "None in this run.";
   show("rejections", rejections.length ? table("log", head, rejections.map(row)) : el("p.muted", none));
 }
 
-export function showEmpty({ source, records }, model) {
+export function showEmpty({ source }, { records, settings }) {
   byId("empty").hidden = records > 0;
-  const label = model.settings.label ?? "label";
+  const label = settings.label ?? "label";
   const byHttp = source === "http";
-  show("empty-why", `This page fills in with the first record that has the label “${label}”.`);
-  const record = JSON.stringify({ amount: 12.5, [label]: "ok" }).replaceAll("'", "\\u0027");
+  const how = byHttp ? " Put a JSON list of your own records into records.json, and send it:" : "";
+  show("empty-why", `This page fills in with the first record that has the label “${label}”.${how}`);
   const token = sessionStorage.getItem("token") ? ' -H "Authorization: Bearer $STREAM_NB_TOKEN"' : "";
-  show("empty-how", `curl ${new URL("learn", location)}${token} -d '${record}'`);
+  show("empty-how", `curl ${new URL("learn", location)}${token} --data-binary @records.json`);
   byId("empty-how").hidden = !byHttp;
 }
