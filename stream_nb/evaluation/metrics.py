@@ -13,7 +13,7 @@ from stream_nb.evaluation.classification import Totals, Window
 from stream_nb.evaluation.drift import DriftDetector, describe
 from stream_nb.evaluation.learning_curves import LearningCurves
 from stream_nb.evaluation.record_scores import Baselines, score_records
-from stream_nb.learner.learner import Predictions
+from stream_nb.learner.learner import Learner, Predictions
 from stream_nb.native.arrays import NONE, Array
 
 log = logging.getLogger(__name__)
@@ -22,10 +22,16 @@ WINDOW = 1000  # records
 
 
 class Metrics:
-    """All the metrics of one model. With `live`, each drift is logged as it is found."""
+    """All the metrics of one model. With `live`, each drift is logged as it is found.
 
-    def __init__(self, window: int = WINDOW, *, live: bool = True) -> None:
-        self._live = live
+    Those that are saved with a model are given its `learner`, to notice records that it learned
+    unscored between two runs.
+    """
+
+    def __init__(
+        self, window: int = WINDOW, *, live: bool = True, learner: Learner | None = None
+    ) -> None:
+        self._size, self._live, self._learner = window, live, learner
         self._baselines, self._totals, self._window = Baselines(), Totals(), Window(window)
         self._curves, self.drift = LearningCurves(), DriftDetector()
 
@@ -83,12 +89,15 @@ class Metrics:
 
     def state(self) -> dict[str, Any]:
         """The state for a snapshot. Its arrays are valid until the next update."""
-        return {name: part.state() for name, part in self._parts().items()}
+        state = {name: part.state() for name, part in self._parts().items()}
+        return state | ({"learned": self._learner.records} if self._learner else {})
 
     def restore(self, state: dict[str, Any]) -> None:
-        """Takes over the arrays of `state`."""
+        """Takes over the arrays of `state`, but not a window that has missed later records."""
         for name, part in self._parts().items():
             part.restore(state[name])
+        if self._learner and self._learner.records > state.get("learned", self.records):
+            self._window = Window(self._size)
 
     def _parts(self) -> dict[str, Baselines | Totals | Window | LearningCurves | DriftDetector]:
         """By their keys in a snapshot."""
