@@ -27,6 +27,10 @@ _OFFLINE = [
     "--disable-sync",
 ]
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
+A4_WIDTH = 703  # pixels between the margins
+CUT_OFF = """boxes => boxes.filter(box =>
+    box.scrollHeight > box.clientHeight + 2 || box.scrollWidth > box.clientWidth + 2
+).map(box => box.outerHTML.slice(0, 80))"""
 # Only 20 of the 200 who stayed have a cabin, and none of those who left has a fare.
 GUESTS = [
     {"cabin": f"C{n % 20}", "fare": n, "kin": n % 3, "at": "2020-03-01T12:00:00Z", "y": "stayed"}
@@ -151,7 +155,14 @@ def test_it_goes_from_locked_and_empty_to_77_classes_and_keeps_text_as_text(page
         ):
             expect(page.locator(part)).to_contain_text(MARKUP[:18])
         assert not page.locator("main img").count()
-        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+        expect(page.locator("#chart-confused tbody tr")).to_have_count(10)
+        for width in (1400, 390):
+            page.set_viewport_size({"width": width, "height": 900})
+            page.wait_for_function("() => document.documentElement.scrollWidth <= innerWidth")
+            assert page.locator("th, th > *, #inputs span").evaluate_all(CUT_OFF) == []
+        page.set_viewport_size({"width": A4_WIDTH, "height": 900})
+        page.emulate_media(media="print")
+        assert page.locator(".scroll, .matrix, #watch .card > *").evaluate_all(CUT_OFF) == []
     expect(page.locator("#state")).to_contain_text("No answer")
 
 
@@ -195,7 +206,7 @@ def test_it_shows_what_became_of_events(page, payments):
         expect(tile(page, name)).to_have_text(count)
     counts = payments.answer("/status")["late_labels"]
     expect(page.locator("#late .value")).to_have_text([*map(str, counts.values())])
-    expect(tile(page, "Last label")).to_contain_text("s ago")
+    expect(tile(page, "Last label")).to_have_text(re.compile(r"^\d+ s$"))
 
 
 def test_after_a_plain_learn_it_says_why_there_is_no_score(page, guests):
@@ -274,25 +285,25 @@ def test_the_empty_page_sends_ones_own_records_and_a_restart_clears_the_form(pag
 
 
 def test_a_second_make_live_leaves_the_first_ones_model(page, tmp_path):
-    make = ["make", "--old-file=.venv/.runnable", f"BIN={Path(COMMAND).parent}", "PORT=0"]
-    for runs in (1, 2):
-        with (
-            tempfile.TemporaryFile() as log,
-            subprocess.Popen(
-                [*make, f"LIVE={tmp_path}", "live"],
-                cwd=Path(__file__).parents[2],
-                stderr=log,
-                start_new_session=True,
-            ) as process,
-        ):
-            try:
-                with Server(process, log) as server:
-                    page.goto(server.url)
-                    expect(tile(page, "accuracy")).to_contain_text("%")
-                    server.answer("/snapshot", {})
-            finally:
-                os.killpg(process.pid, signal.SIGKILL)
-        assert len({path.parent for path in tmp_path.rglob("*.snapshot")}) == runs
+    make = ["make", "-C", Path(__file__).parents[2], "--old-file=.venv/.runnable", "live"]
+    make += [f"BIN={Path(COMMAND).parent}", f"LIVE={tmp_path}"]
+    with (
+        tempfile.TemporaryFile() as log,
+        subprocess.Popen([*make, "PORT=0"], stderr=log, start_new_session=True) as first,
+    ):
+        try:
+            with Server(first, log) as server:
+                page.goto(server.url)
+                expect(tile(page, "accuracy")).to_contain_text("%")
+                server.answer("/snapshot", {})
+                snapshot, port = min(tmp_path.rglob("*.snapshot")), f"PORT={server.port}"
+                second = subprocess.run(
+                    [*make, port], capture_output=True, check=False, timeout=TIMEOUT
+                )
+        finally:
+            os.killpg(first.pid, signal.SIGKILL)
+    assert b"Cannot listen" in second.stderr
+    assert snapshot.exists()
 
 
 def test_it_shows_the_lag_of_a_topic(page, new_topic, tmp_path):

@@ -20,9 +20,8 @@ export function show(id, ...children) {
   if (fresh.innerHTML !== byId(id).innerHTML) byId(id).replaceChildren(...fresh.childNodes);
 }
 
-/** A row's name. It wraps, at its underscores if it can, and is never cut. */
-export const label = (text) =>
-  el("th", { scope: "row" }, text.split(/(?<=_)/).flatMap((part) => [part, el("wbr")]));
+/** A row's name, which is never cut. `wrapping` comes from charts.js. */
+export const label = (text) => el("th", { scope: "row" }, el("div", wrapping(text)));
 
 export const byName = new Intl.Collator("en", { numeric: true }).compare;
 
@@ -54,9 +53,9 @@ export function figure(number) {
 export const plural = (number, one, many = `${one}s`) =>
   `${count(number)} ${number === 1 ? one : many}`;
 
-export function ago(milliseconds) {
+export function since(milliseconds) {
   const seconds = Math.max((Date.now() - milliseconds) / 1000, 0);
   const units = [[86400, "d"], [3600, "h"], [60, "min"], [1, "s"]];
   const [size, unit] = units.find(([size]) => seconds >= size) ?? units.at(-1);
-  return `${Math.floor(seconds / size)} ${unit} ago`;
+  return `${Math.floor(seconds / size)} ${unit}`;
 }

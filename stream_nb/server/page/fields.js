@@ -65,10 +65,9 @@ function shares(field, classes, { values, distinct, shares }) {
   const unit = isText(field) ? "token" : field.kind === "binned" ? "bin" : "value";
   const some = distinct > values.length ? `The ${values.length} commonest of ` : "";
   const whole = isText(field) && field.kind !== "bernoulli" ? "tokens" : "records, with the field or without";
-  return [
-    `${some}${plural(distinct, unit)}, in percent of the class's ${whole}.`,
-    table("heat", head, rows.map((name) => el("tr", label(name), shares[name].map(cell(name))))),
-  ];
+  const heat = table("heat", head, rows.map((name) => el("tr", label(name), shares[name].map(cell(name)))));
+  heat.style.setProperty("--columns", values.length);
+  return [`${some}${plural(distinct, unit)}, in percent of the class's ${whole}.`, heat];
 }
 
 export function showTelling(model) {

@@ -7,10 +7,12 @@ import { featuresOf, showProfile, showTelling } from "./fields.js";
 import { rateChart, showEmpty, showLateLabels, showRejections, showTiles, showUnscored } from "./overview.js";
 
 const POLL = 1000; // milliseconds
+const QUERIES_EVERY = 5000; // milliseconds; /status does not show that there have been any
 const PATIENCE = 4; // seconds for an answer that takes no work
 const REST = 20; // times as long as the model took to describe, since the learner waits for that
 const LONGEST_REST = 30_000; // milliseconds
 const CURVES = ["accuracy", "log-loss"];
+const WATCHED = ["classes", "inputs"];
 const STATES = {
   stream: "Reading a stream",
   http: "Learning from POST /learn",
@@ -48,7 +50,8 @@ function showStatus() {
 /** Runs beside the polling, which never waits for it. */
 async function describeIfDue(run) {
   const began = performance.now();
-  const version = JSON.stringify([status.records, status.read, status.snapshot, status.late_labels]);
+  const period = Math.floor(began / QUERIES_EVERY);
+  const version = JSON.stringify([status.records, status.read, status.snapshot, status.late_labels, period]);
   if (version === run.version || began < run.restUntil) return;
   run.restUntil = Infinity;
   try {
@@ -79,7 +82,8 @@ async function describe(run, status) {
   showEmpty(status, model);
   showUnscored(status, model, evaluation);
   showTelling(model);
-  await drawCharts(byId("details"), charts.filter((chart) => !CURVES.includes(chart.id)));
+  await drawCharts(byId("watch"), charts.filter((chart) => WATCHED.includes(chart.id)));
+  await drawCharts(byId("details"), charts.filter((chart) => ![...CURVES, ...WATCHED].includes(chart.id)));
   return took;
 }
 
@@ -104,8 +108,8 @@ async function poll() {
     if (error instanceof Refused && error.status === 401) return lock();
     console.warn(error);
     const cause = error.status ? error.message : "No answer from the server.";
-    const since = answered ? ` What is shown is from ${answered.toLocaleTimeString("en-GB")}.` : "";
-    setState(`${cause}${since} Trying again.`, "lost");
+    const age = answered ? ` What is shown is from ${answered.toLocaleTimeString("en-GB")}.` : "";
+    setState(`${cause}${age} Trying again.`, "lost");
   }
   setTimeout(poll, POLL);
 }

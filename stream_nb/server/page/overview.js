@@ -1,6 +1,6 @@
 // The figures at the top, the notices, the rate and the lag, late labels and rejections.
 
-import { ago, byId, count, el, percent, plural, show, table } from "./dom.js";
+import { byId, count, el, percent, plural, show, since, table } from "./dom.js";
 
 const BLUE = "#3b82f6";
 const ORANGE = "#e08a1e";
@@ -33,9 +33,9 @@ export function showTiles(status, recent = {}) {
     ["Lag", count(lag), lag == null ? "only for Kafka" : "records waiting"],
     ["Recent accuracy", percent(recent.accuracy), ifScored(`baseline ${percent(baseline)}`)],
     ["Recent log loss", recent.log_loss?.toFixed(3) ?? "–", ifScored(`last ${plural(recent.records, "record")}`)],
-    ...(status.last_label ? [["Last label", ago(1000 * status.last_label), "read by the learner"]] : []),
+    ...(status.last_label ? [["Last label", since(1000 * status.last_label), "ago"]] : []),
     ["Rejected", count(rejected), "in this run"],
-    ["Snapshot", count(snapshot?.number), snapshot ? ago(Date.parse(snapshot.time)) : "none yet"],
+    ["Snapshot", count(snapshot?.number), snapshot ? `${since(Date.parse(snapshot.time))} ago` : "none yet"],
   ];
   show("tiles", tiles.map(tile));
 }
