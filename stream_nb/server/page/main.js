@@ -23,6 +23,8 @@ let status = null; // the latest, while the server answers
 let answered = null; // when it last did
 let run = {}; // what is known of the server since it started
 
+const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+
 async function refresh() {
   if (!status) await ask("readyz", { seconds: PATIENCE }); // other requests wait through a start
   status = await ask("status", { seconds: PATIENCE });
@@ -34,7 +36,8 @@ async function refresh() {
   }
   byId("unlock").hidden = true;
   document.querySelector("main").hidden = false;
-  describeIfDue(run);
+  const described = describeIfDue(run);
+  if (!run.model) await Promise.race([described, sleep(1000 * PATIENCE)]); // the page fills in at once
   await showStatus();
 }
 
@@ -47,7 +50,7 @@ function showStatus() {
   return drawCharts(byId("curves"), status.records ? [...run.curves, rateChart(status)] : []);
 }
 
-/** Runs beside the polling, which never waits for it. */
+/** Runs beside the polling, so that a slow answer holds up nothing else. */
 async function describeIfDue(run) {
   const began = performance.now();
   const period = Math.floor(began / QUERIES_EVERY);
