@@ -4,24 +4,16 @@ import gc
 import logging
 import os
 import sys
-from typing import Annotated
+from collections.abc import Callable
+from typing import Any
 
-import typer
+import click
 
 from stream_nb.cli import crosscheck, init, learn, manage, predict, promote, replay, serve, terminal
-from stream_nb.cli.help_sections import SectionedCommand
 from stream_nb.cli.option_groups import with_groups
 from stream_nb.errors import SettingsError, StreamNBError
 
-app = typer.Typer(
-    help="Streaming Naive Bayes: learn from pipes, files and Kafka, one record at a time.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-)
-for command in (
+_COMMANDS: tuple[Callable[..., None], ...] = (
     learn.learn,
     predict.predict,
     serve.serve,
@@ -33,24 +25,30 @@ for command in (
     manage.snapshots,
     manage.rollback,
     promote.promote,
-):
-    app.command(cls=SectionedCommand)(with_groups(command))
+)
 
 
-def _show_version(asked: bool) -> None:
-    if asked:
-        from importlib.metadata import version
+class _App(click.Group):
+    def list_commands(self, _context: click.Context) -> list[str]:
+        return list(self.commands)
 
-        typer.echo(f"stream-nb {version('stream-nb')}")
-        raise typer.Exit
+    def invoke(self, context: click.Context) -> Any:
+        try:
+            return super().invoke(context)
+        except KeyboardInterrupt:
+            context.exit(130)
 
 
-@app.callback()
-def _root(
-    _version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
-    ] = False,
-) -> None:
+@click.group(
+    cls=_App,
+    commands=list(map(with_groups, _COMMANDS)),
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(
+    None, package_name="stream-nb", message="stream-nb %(version)s", help="Show the version."
+)
+def app() -> None:
+    """Streaming Naive Bayes: learn from pipes, files and Kafka, one record at a time."""
     terminal.log_to_stderr()
 
 

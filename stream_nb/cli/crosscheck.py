@@ -3,7 +3,7 @@
 import logging
 from typing import Any
 
-import typer
+import click
 
 from stream_nb.cli import terminal
 from stream_nb.cli.options import (
@@ -59,7 +59,7 @@ def crosscheck(
 def _print_agreement(report: dict[str, Any]) -> None:
     from stream_nb.evaluation.crosscheck.references import DEPARTURES
 
-    typer.echo(
+    click.echo(
         f"Agrees with river {report['river']} on {report['records']:,} records "
         f"({report['posteriors_compared']:,} posteriors compared).\n"
         f"Largest difference: {report['max_statistic_difference']:.1e} in a statistic (relative), "

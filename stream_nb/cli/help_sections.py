@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from typer.core import TyperCommand
+import click
 
 _EXAMPLES = {
     "learn": (
@@ -53,8 +53,12 @@ _TOPICS = {
 }
 
 
-class SectionedCommand(TyperCommand):
-    """A command whose help has sections. Typer's own need rich, which is slow to import."""
+class SectionedCommand(click.Command):
+    """A command whose help has sections."""
+
+    def format_arguments(self, ctx: Any, formatter: Any) -> None:
+        if self.name not in _USUAL:
+            super().format_arguments(ctx, formatter)
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
         if self.name not in _USUAL:

@@ -4,7 +4,7 @@ import contextlib
 import logging
 from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from stream_nb.cli.options import InputOptions, ModelOptions, OutputOptions, ScoringOptions, Sources
 from stream_nb.errors import RecordError
@@ -54,7 +54,7 @@ def init(
         schema = Schema(schema.settings.changed(changes), schema.fields)
     else:
         said = [f"Nothing was tried: it takes two classes, and {MIN_RECORDS} records with a label."]
-    typer.echo(config_text(schema, input_options, misfitting, reasons, said), nl=False)
+    click.echo(config_text(schema, input_options, misfitting, reasons, said), nl=False)
     log.info("%s", "\n".join(said))
 
 

@@ -7,9 +7,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
-from typer import Option
-
 from stream_nb.cli.option_groups import OptionGroup
+from stream_nb.cli.parameters import Option
 from stream_nb.connectors.kafka.address import Address, is_kafka
 from stream_nb.connectors.kafka.options import EARLIEST, LATEST, KafkaOptions, read_properties
 from stream_nb.errors import RecordError, SettingsError

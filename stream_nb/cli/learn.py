@@ -5,8 +5,6 @@ import logging
 from pathlib import PurePath
 from typing import Annotated
 
-from typer import Option
-
 from stream_nb.cli import serve
 from stream_nb.cli.options import (
     InputOptions,
@@ -20,6 +18,7 @@ from stream_nb.cli.options import (
     Traced,
     names_in,
 )
+from stream_nb.cli.parameters import Option
 
 log = logging.getLogger(__name__)
 

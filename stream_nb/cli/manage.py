@@ -3,10 +3,9 @@
 import logging
 from typing import Annotated, Any
 
-from typer import Argument, Option
-
 from stream_nb.cli import terminal
 from stream_nb.cli.options import AsJson, ModelPath
+from stream_nb.cli.parameters import Argument, Option
 
 log = logging.getLogger(__name__)
 

@@ -4,20 +4,21 @@ An option that is not given takes its value from the `--config` file, if that ha
 """
 
 import dataclasses
-import functools
 import inspect
 import tomllib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, get_args
 
-import typer
+import click
 
+from stream_nb.cli.help_sections import SectionedCommand
+from stream_nb.cli.parameters import Option, click_parameter
 from stream_nb.errors import SettingsError
 
 _CONFIG = Annotated[
     Path | None,
-    typer.Option(metavar="FILE.toml", help="Settings and options. Flags win over it."),
+    Option(metavar="FILE.toml", help="Settings and options. Flags win over it."),
 ]
 # Flags are laid over these entry by entry.
 _TABLES = {"fields": dict, "label_map": dict, "costs": dict[str, dict[str, Any]]}
@@ -35,37 +36,33 @@ class OptionGroup:
             OptionGroup.names |= set(cls.__annotations__)
 
 
-def with_groups(command: Callable[..., None]) -> Callable[..., None]:
-    parameters = inspect.signature(command).parameters.values()
-    groups = {p.name: p.annotation for p in parameters if dataclasses.is_dataclass(p.annotation)}
-    flat = [p for p in parameters if p.name not in (*groups, "context")]
-    takes_context = any(p.name == "context" for p in parameters)
-    flat += [_keyword("config", _CONFIG, None)] if groups else []
-    flat += [_keyword("context", typer.Context, inspect.Parameter.empty)]
-    for group in groups.values():
-        flat += [_keyword(f.name, f.type, f.default) for f in dataclasses.fields(group)]
+def with_groups(function: Callable[..., None]) -> click.Command:
+    """The command that calls this function. A parameter named `context` gets click's."""
+    parameters = inspect.signature(function).parameters
+    groups = {
+        n: p.annotation for n, p in parameters.items() if dataclasses.is_dataclass(p.annotation)
+    }
+    flat = [
+        (n, p.annotation, p.default) for n, p in parameters.items() if n not in (*groups, "context")
+    ]
+    flat += [("config", _CONFIG, None)] if groups else []
+    flat += [(f.name, f.type, f.default) for g in groups.values() for f in dataclasses.fields(g)]
 
-    @functools.wraps(command)
-    def run(context: typer.Context, config: Path | None = None, **given: Any) -> None:
+    @click.pass_context
+    def run(context: click.Context, /, config: Path | None = None, **given: Any) -> None:
         stored = _read(config) if config else {}
         stored = {key: value for key, value in stored.items() if not _overridden(context, key)}
         built = {name: _build(group, given, stored) for name, group in groups.items()}
-        command(**given, **built, **({"context": context} if takes_context else {}))
+        function(**given, **built, **({"context": context} if "context" in parameters else {}))
 
-    run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
-    return run
+    options = [click_parameter(*each) for each in flat]
+    return SectionedCommand(function.__name__, callback=run, params=options, help=function.__doc__)
 
 
-def _overridden(context: typer.Context, name: str) -> bool:
+def _overridden(context: click.Context, name: str) -> bool:
     """Whether an option was typed, even with its default value."""
     source = context.get_parameter_source(name)
     return name in OptionGroup.names and source is not None and source.name == "COMMANDLINE"
-
-
-def _keyword(name: str, annotation: Any, default: Any) -> inspect.Parameter:
-    kind = inspect.Parameter.KEYWORD_ONLY
-    return inspect.Parameter(name, kind, default=default, annotation=annotation)
 
 
 def _read(path: Path) -> dict[str, Any]:

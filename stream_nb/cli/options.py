@@ -4,10 +4,9 @@ import re
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from typer import Argument, Option
-
 from stream_nb.cli.kafka_options import KafkaFlags
 from stream_nb.cli.option_groups import OptionGroup
+from stream_nb.cli.parameters import Argument, Option
 from stream_nb.errors import SettingsError
 
 if TYPE_CHECKING:

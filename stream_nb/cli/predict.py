@@ -5,8 +5,6 @@ import dataclasses
 import logging
 from typing import Annotated
 
-from typer import Option
-
 from stream_nb.cli import serve
 from stream_nb.cli.options import (
     InputOptions,
@@ -16,6 +14,7 @@ from stream_nb.cli.options import (
     Sources,
     Traced,
 )
+from stream_nb.cli.parameters import Option
 from stream_nb.errors import SettingsError
 
 log = logging.getLogger(__name__)

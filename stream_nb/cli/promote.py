@@ -5,10 +5,9 @@ import tempfile
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
-
 from stream_nb.cli.option_groups import OptionGroup
 from stream_nb.cli.options import InputOptions, ModelPath, OutputOptions
+from stream_nb.cli.parameters import Option
 from stream_nb.cli.score_limits import Limits
 from stream_nb.errors import SettingsError, StreamNBError
 

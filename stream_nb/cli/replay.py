@@ -4,7 +4,7 @@ import logging
 from dataclasses import asdict
 from typing import Annotated
 
-from typer import Context, Option
+from click import Context
 
 from stream_nb.cli.command_line import command_line
 from stream_nb.cli.options import (
@@ -15,6 +15,7 @@ from stream_nb.cli.options import (
     ScoringOptions,
     Sources,
 )
+from stream_nb.cli.parameters import Option
 from stream_nb.cli.replay_options import ReplayInputOptions, ReportOptions
 from stream_nb.cli.score_limits import Limits
 from stream_nb.errors import SettingsError

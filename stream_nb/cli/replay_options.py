@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Option
-
 from stream_nb.cli.option_groups import OptionGroup
+from stream_nb.cli.parameters import Option
 
 Figure = Literal[
     "accuracy", "balanced_accuracy", "kappa", "precision", "recall", "f1", "roc_auc",

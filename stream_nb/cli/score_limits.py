@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from dataclasses import astuple, dataclass
 from typing import Annotated, Any
 
-from typer import Option
-
 from stream_nb.cli.option_groups import OptionGroup
+from stream_nb.cli.parameters import Option
 from stream_nb.errors import StreamNBError
 
 _OF_A_CLASS = "The same for the --positive class, or else for every class."

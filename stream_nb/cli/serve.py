@@ -9,8 +9,6 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
-
 from stream_nb.cli.option_groups import OptionGroup
 from stream_nb.cli.options import (
     ModelOptions,
@@ -20,6 +18,7 @@ from stream_nb.cli.options import (
     SnapshotOptions,
     names_in,
 )
+from stream_nb.cli.parameters import Option
 from stream_nb.errors import SettingsError
 
 if TYPE_CHECKING:

@@ -2,7 +2,6 @@ import re
 import shlex
 
 import pytest
-from typer.main import get_command
 
 from stream_nb.cli import app
 from tests.cli import run
@@ -12,7 +11,7 @@ from tests.cli import run
     "name", ["learn", "replay", "predict", "serve", "crosscheck", "init", "promote"]
 )
 def test_help_has_examples_then_the_usual_options_then_all_others_once(name):
-    command, shown = get_command(app).commands[name], run(name, "--help").stdout
+    command, shown = app.commands[name], run(name, "--help").stdout
     sections = dict(re.findall(r"^(\w.*):\n((?:  .*\n)+)", shown, re.MULTILINE))
     assert [title for title in sections if title != "Arguments"][:2] == [
         "Examples",
