@@ -57,7 +57,7 @@ def take_back(table: CountTable, entry: int, c: int, weight: float, unit: float)
     """Lower a count. A term that is left with no weight in any class becomes unknown."""
     counts, term = table.counts[entry], table.vocabulary.entries[entry]
     counts[c] = left_after(counts[c], weight, unit)
-    if not counts[c] and not counts.sum() and term.owner != NONE:
+    if not counts[c] and not counts.sum() and term.owner != words.REMOVED:
         _tally(table, term, -1)
         words.remove(table.vocabulary, entry)
 
@@ -112,7 +112,7 @@ def fade(table: CountTable, factor: float) -> None:
 def drop_marked(table: CountTable) -> None:
     """Forget the marked terms. The totals keep their weight: they did occur."""
     for term in table.vocabulary.entries[: table.vocabulary.head[0].size]:
-        if term.marked and term.owner != NONE:
+        if term.marked and term.owner != words.REMOVED:
             _tally(table, term, -1)
     drop_marked_rows(table.vocabulary, table.counts)
 

@@ -9,9 +9,9 @@ from collections.abc import Callable
 import numpy as np
 
 from stream_nb.model.rows import FADED
-from stream_nb.native.arrays import NONE, Array, resized
+from stream_nb.native.arrays import Array, resized
 from stream_nb.native.decorators import inlined
-from stream_nb.native.hash_table import ENTRY_BYTES, Vocabulary, move, reindex
+from stream_nb.native.hash_table import ENTRY_BYTES, REMOVED, Vocabulary, move, reindex
 
 # Why a compiled loop returned. It cannot allocate, so it asks for room and is started again.
 DONE, NEEDS_SCRATCH, NEEDS_ROOM, OVER_BUDGET = range(4)
@@ -114,7 +114,7 @@ def drop_marked_rows(vocabulary: Vocabulary, cells: Array) -> None:
     """Close up over the marked and the removed keys, and their rows of floats, in order."""
     head, kept = vocabulary.head[0], 0
     for entry in range(head.size):
-        if vocabulary.entries[entry].marked or vocabulary.entries[entry].owner == NONE:
+        if vocabulary.entries[entry].marked or vocabulary.entries[entry].owner == REMOVED:
             vocabulary.entries[entry].marked = False
             continue
         move(vocabulary, entry, kept)

@@ -2,7 +2,7 @@
 
 Each string belongs to an owner, such as a field, and two owners' equal strings are different
 entries. An entry may store more bytes than its key: the key is their first `length`. A removed
-entry has no owner, and keeps its number and its bytes until the table is closed up.
+entry keeps its number and its bytes until the table is closed up.
 """
 
 import secrets
@@ -16,6 +16,7 @@ from stream_nb.native.decorators import inlined, kernel, prefetch
 
 ENTRY = np.dtype([("start", "i8"), ("length", "i4"), ("owner", "i2"), ("marked", "i2")])
 ENTRY_BYTES = ENTRY.itemsize + 32  # with its share of the slots
+REMOVED = NONE - 1  # the owner of a removed entry
 
 _HEAD = np.dtype(
     [("size", "i8"), ("mask", "i8"), ("seed", "u8"), ("removed", "i8"), ("removed_bytes", "i8")]
@@ -157,7 +158,7 @@ def remove(vocabulary: Vocabulary, index: int) -> None:
         position = (position + 1) & head.mask
         follower, slots[position] = (slots[position] & _INDEX) - 1, 0
         _place(vocabulary, follower)
-    vocabulary.entries[index].owner = NONE
+    vocabulary.entries[index].owner = REMOVED
     head.removed += 1
     head.removed_bytes += vocabulary.entries[index + 1].start - vocabulary.entries[index].start
 
@@ -179,7 +180,7 @@ def reindex(vocabulary: Vocabulary) -> None:
     head.mask = slots - 1
     vocabulary.slots[:slots] = 0
     for index in range(head.size):
-        if vocabulary.entries[index].owner != NONE:
+        if vocabulary.entries[index].owner != REMOVED:
             _place(vocabulary, index)
 
 
