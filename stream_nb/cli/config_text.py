@@ -32,8 +32,10 @@ def config_text(
     misfits: Mapping[str | None, RecordError] = {},
     reasons: Mapping[str, str] = {},
     remarks: Sequence[str] = (),
+    options: Mapping[str, Any] = {},
 ) -> str:
     """`reasons` are laid over those of the schema. `remarks` go at the top.
+    `options` are those of the command that the config should repeat.
 
     An inferred field that had `misfits` is not declared, since it would then refuse their records.
     """
@@ -41,6 +43,7 @@ def config_text(
     settings = msgspec.to_builtins(schema.settings)
     settings.pop("fields", None)
     settings |= {k: v for k, v in asdict(input_options).items() if v and k in _SOURCE_OPTIONS}
+    settings |= options
     lines = ["# Use it with --config FILE. Flags win over it.", *(f"# {text}" for text in remarks)]
     if input_options.schema_registry and not _PLAIN_REGISTRY.fullmatch(
         input_options.schema_registry

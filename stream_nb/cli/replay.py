@@ -61,7 +61,9 @@ def replay(
         window=report_options.window,
         rank_by=report_options.rank_by,
     )
-    results = Results(report_options, limits, input_options, as_json, command_line(context))
+    results = Results(
+        options, report_options, limits, input_options, as_json, command_line(context)
+    )
 
     def run(pipeline: Pipeline) -> None:
         results.reserve(config.endpoints)

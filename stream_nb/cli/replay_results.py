@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import sys
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import typer
@@ -18,17 +18,19 @@ from stream_nb.connectors.files.output import STDOUT, Output
 from stream_nb.errors import SettingsError
 from stream_nb.evaluation.mutual_information import informative_fields
 from stream_nb.evaluation.report import Table, remarks, report_page, tables
-from stream_nb.pipeline.replay import Replayed, check_positive
+from stream_nb.pipeline.replay import Replayed, ReplayOptions, check_positive
 
 log = logging.getLogger(__name__)
 
 _CLASSES = 12  # in the terminal
+_SCORED_BY = ("shuffle", "delay", "positive", "window")  # options that a written config repeats
 
 
 @dataclass
 class Results:
     """The outputs of a replay: tables or JSON, the report, the config, and the exit status."""
 
+    options: ReplayOptions
     report_options: ReportOptions
     limits: Limits
     input_options: InputOptions
@@ -37,7 +39,7 @@ class Results:
     _stdout_taken: bool = False
 
     def reserve(self, endpoints: Endpoints) -> None:
-        """Check before the replay that each output can be written. No file is emptied yet."""
+        """Check before the replay that each output can be written. No file is changed or left."""
         own = [
             target
             for target in (self.report_options.report, self.report_options.write_config)
@@ -49,14 +51,17 @@ class Results:
             raise SettingsError("Two outputs cannot both go to stdout. Name a file for one.")
         check_targets(endpoints.inputs, targets)
         for output in map(Output, own):
+            new = output.path if output.path and not output.path.exists() else None
             if not self.input_options.overwrite:
                 output.claim(overwrite=False)
             output.write(b"")
             output.close()
+            if new:
+                new.resolve().unlink()
 
     def publish(self, replayed: Replayed) -> None:
         """Write every output, then check the limits."""
-        report_options, (result, learner, misfits) = self.report_options, replayed
+        report_options, (result, learner, _) = self.report_options, replayed
         try:
             check_positive(replayed, report_options.positive)
         except SettingsError:
@@ -66,13 +71,18 @@ class Results:
             page = report_page(result, informative_fields(learner), self.command, remarks(result))
             _write(report_options.report, page, "the report")
         if report_options.write_config:
-            _write(
-                report_options.write_config,
-                config_text(learner.schema, self.input_options, misfits).encode(),
-                "the config",
-            )
+            _write(report_options.write_config, self._config(replayed).encode(), "the config")
         self._print(result)  # after the files, which a reader that leaves early must not cost
         self.limits.check(result, report_options.positive)
+
+    def _config(self, replayed: Replayed) -> str:
+        """The winner's settings, and the options that it takes to get the same score again."""
+        given, default = asdict(self.options), asdict(ReplayOptions())
+        options = {name: given[name] for name in _SCORED_BY if given[name] != default[name]}
+        start = f"--model{' and --frozen' * self.options.frozen}"
+        said = [f"The replay also had {start}, which its score depends on."] * bool(given["model"])
+        schema = replayed.learner.schema
+        return config_text(schema, self.input_options, replayed.misfits, {}, said, options)
 
     def _print(self, result: dict[str, Any]) -> None:
         if self.as_json:
