@@ -61,7 +61,7 @@ function plot(element, chart) {
   const layout = structuredClone(chart.layout);
   layout.uirevision = chart.id;
   if (document.documentElement.matches(".paper")) {
-    const margin = { autoexpand: false, l: 64, r: 16, t: 32, b: 48 }; // printing waits for no second pass
+    const margin = { autoexpand: false, l: 64, r: 16, t: 52, b: 48 }; // printing waits for no second pass
     Object.assign(layout, { width: element.clientWidth, height: element.clientHeight, margin });
   }
   layout.template = {

@@ -4,12 +4,14 @@ Curves are Plotly figures. Whatever shows a user's names is a table, where they 
 """
 
 import re
+import textwrap
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from stream_nb.evaluation.drift import describe
+from stream_nb.evaluation.roc import DETAILED
 
 Chart = dict[str, Any]  # id, title, note, wide; and a table, a matrix, or plotly's data and layout
 
@@ -36,7 +38,7 @@ def charts(report: dict[str, Any], fields: Sequence[dict[str, Any]] = ()) -> lis
     found += [_fields(fields[:_FIELDS])] if len(fields) > 1 else []
     confusion = report["confusion"]
     pairs = _confused_pairs(confusion) if len(confusion["labels"]) > 2 else []
-    found += [_confused(pairs)] if pairs else []
+    found += [_confused(pairs, None in confusion["labels"])] if pairs else []
     return found + ([_confusion(confusion)] if report["records"] else [])
 
 
@@ -75,14 +77,14 @@ def _accuracy(report: dict[str, Any]) -> Chart:
         _line("majority class", x, running["majority_accuracy"], _GREY, dash="dash"),
         _line("previous label", x, running["previous_accuracy"], _ORANGE, dash="dot"),
     ]
-    rose = [mark["after"] > mark["before"] for mark in marks]
+    rose = [mark["at_first"] > mark["before"] for mark in marks]
     colours = [_RED if worse else _GREEN for worse in rose]
     drift = {
         "name": "drift",
         "mode": "markers",
         "x": [mark["record"] for mark in marks],
         "y": [1.04] * len(marks),
-        "text": [describe(mark) for mark in marks],
+        "text": ["<br>".join(textwrap.wrap(describe(mark), 36)) for mark in marks],
         "hoverinfo": "text",
         "marker": {
             "color": colours,
@@ -194,11 +196,12 @@ def _confused_pairs(confusion: dict[str, Any]) -> list[tuple[str, str, int, floa
     return sorted(pairs, key=lambda pair: pair[2:], reverse=True)[:_PAIRS]
 
 
-def _confused(pairs: list[tuple[str, str, int, float]]) -> Chart:
+def _confused(pairs: list[tuple[str, str, int, float]], pooled: bool) -> Chart:
+    among = f" among the first {DETAILED} classes" if pooled else ""
     return _card(
         "confused",
         "The most confused pairs",
-        "The commonest mistakes. The share is of the records of the actual class.",
+        f"The commonest mistakes{among}. The share is of the records of the actual class.",
         wide=len(pairs) == _PAIRS,
         table={
             "header": ["actual", "predicted", "records", "share"],

@@ -7,11 +7,9 @@ from typing import Any
 import numpy as np
 
 from stream_nb.evaluation.record_scores import RECORD_SCORE
-from stream_nb.evaluation.roc import Histograms
+from stream_nb.evaluation.roc import DETAILED, Histograms
 from stream_nb.native.arrays import NONE, Array, resized
 from stream_nb.native.decorators import kernel
-
-_DETAILED = 256  # classes in the confusion matrix and the areas; the matrix pools any later ones
 
 _RELIABILITY_BINS = 10
 _RECORDS, _RIGHT, _UNANSWERED, _MAJORITY, _PREVIOUS, _LOG_LOSS, _BRIER, _PRIOR = range(8)
@@ -41,13 +39,13 @@ class Totals:
     def accuracy(self) -> float | None:
         return _rate(self._sums[_RIGHT], self.records)
 
-    def add(self, scores: Array, probabilities: Array, classes: int) -> None:
-        detailed = min(classes, _DETAILED)
+    def add(self, scores: Array, probabilities: Array, classes: int, positive: int) -> None:
+        detailed = min(classes, DETAILED)
         if classes > self.classes:
             self._by_class = resized(self._by_class, classes, 3)
             self._confusion = resized(self._confusion, detailed + 2, detailed + 2)
         _add(scores, self._sums, self._by_class, self._confusion, self._reliability)
-        self._histograms.add(probabilities, scores, detailed)
+        self._histograms.add(probabilities, scores, classes, positive)
 
     def figures(self, names: Sequence[str], positive: int | None) -> dict[str, Any]:
         """The figures of a class are those of `positive`, or else the mean over the classes."""
@@ -82,7 +80,7 @@ class Totals:
 
     def confusion(self, names: Sequence[str]) -> dict[str, Any]:
         """`matrix[actual][predicted]`. A null label pools the classes that have no row."""
-        size = min(self.classes, _DETAILED)
+        size = min(self.classes, DETAILED)
         counts = self._confusion.copy()
         counts[1] += counts[0]
         order = [*range(2, size + 2), *([1] if counts[1].any() or counts[:, 1].any() else [])]
@@ -158,8 +156,8 @@ def _add(scores: Array, sums: Array, by_class: Array, confusion: Array, reliabil
             by_class[truth, 2] += score.right
         if choice != NONE:
             by_class[choice, 1] += 1
-        row = 0 if truth == NONE else truth + 2 if truth < _DETAILED else 1
-        column = 0 if choice == NONE else choice + 2 if choice < _DETAILED else 1
+        row = 0 if truth == NONE else truth + 2 if truth < DETAILED else 1
+        column = 0 if choice == NONE else choice + 2 if choice < DETAILED else 1
         confusion[row, column] += 1
         if score.confidence > 0:
             tenth = min(int(score.confidence * _RELIABILITY_BINS), _RELIABILITY_BINS - 1)
@@ -177,7 +175,7 @@ class Window:
         self._probabilities = np.zeros((size, 0))
 
     def add(self, scores: Array, probabilities: Array) -> None:
-        size, width = len(self._scores), min(probabilities.shape[1], _DETAILED)
+        size, width = len(self._scores), probabilities.shape[1]
         if width > self._probabilities.shape[1]:
             self._probabilities = resized(self._probabilities, size, width)
         done = max(len(scores) - size, 0)
@@ -185,14 +183,16 @@ class Window:
             at = (self._added + done) % size
             count = min(len(scores) - done, size - at)
             self._scores[at : at + count] = scores[done : done + count]
-            self._probabilities[at : at + count, :width] = probabilities[done:][:count, :width]
+            self._probabilities[at : at + count, :width] = probabilities[done:][:count]
             self._probabilities[at : at + count, width:] = 0
             done += count
         self._added += len(scores)
 
-    def totals(self, classes: int) -> Totals:
+    def totals(self, classes: int, positive: int) -> Totals:
         totals = Totals()
-        totals.add(self._scores[: self._added], self._probabilities[: self._added], classes)
+        totals.add(
+            self._scores[: self._added], self._probabilities[: self._added], classes, positive
+        )
         return totals
 
     def state(self) -> dict[str, Any]:

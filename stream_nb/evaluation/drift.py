@@ -31,44 +31,78 @@ class DriftDetector:
 
     def __init__(self) -> None:
         self.rises = self.falls = 0
-        self.marks: list[dict[str, Any]] = []  # the latest
+        self.marks: list[dict[str, Any]] = []  # the latest, as they were when noticed
         self._counts = np.zeros(5, np.int64)  # the first block is the one after the last change
         self._errors = np.zeros(_HISTORY, np.int64)  # a ring: the total at the end of each block
         self._spread = np.zeros(2)  # the variance between blocks: as seen, and as chance has it
 
     def add(self, scores: Array) -> list[dict[str, Any]]:
-        """Returns the new marks."""
-        found, change = [], np.zeros(3)
+        """Returns the new marks, with the rates as far as they are known."""
+        found: list[dict[str, Any]] = []
+        change = np.zeros(3)
         while done := _find_change(scores, self._counts, self._errors, self._spread, change):
             scores, (block, before, after) = scores[done:], change.tolist()
             record, noticed = int(block) * BLOCK, int(self._counts[_RECORDS])
-            if after < before and record <= _WARM_UP * max(self._counts[_CLASSES], 10):
-                continue  # a young model is only learning
+            young = record <= _WARM_UP * max(self._counts[_CLASSES], 10)
+            if young and after < before and not self.rises:
+                continue  # it is only learning
             self.rises, self.falls = self.rises + (after > before), self.falls + (after < before)
             found.append({"record": record, "noticed": noticed, "before": before, "after": after})
         if found:
             self.marks = [*self.marks, *found][-_KEPT:]
-        return found
+        return [_settled(mark, mark["noticed"], 0.0) for mark in found]
 
     def report(self) -> dict[str, Any]:
-        return {"rises": self.rises, "falls": self.falls, "marks": self.marks}
+        """Each mark has the rate that lasted until the next one, or until now."""
+        records, errors, block, earlier = map(int, self._counts[:_CLASSES])
+        ends = [
+            (mark["record"], mark["before"]) for mark in self.marks[1:]
+        ]
+        ends.append((records, (errors - earlier) / max(records - block * BLOCK, 1)))
+        marks = [_settled(mark, *ends[i]) for i, mark in enumerate(self.marks)]
+        return {"rises": self.rises, "falls": self.falls, "marks": marks}
 
     def state(self) -> dict[str, Any]:
         arrays = {"counts": self._counts, "errors": self._errors, "spread": self._spread}
-        return self.report() | arrays
+        return {"rises": self.rises, "falls": self.falls, "marks": self.marks} | arrays
 
     def restore(self, state: dict[str, Any]) -> None:
         self.rises, self.falls, self.marks = state["rises"], state["falls"], state["marks"]
         self._counts, self._errors, self._spread = state["counts"], state["errors"], state["spread"]
 
 
+def _settled(mark: dict[str, Any], until: int, later_rate: float) -> dict[str, Any]:
+    """A mark with the error rate that lasted. `later_rate` held from its notice to `until`.
+
+    The records that set off the test were picked for being extreme, so they are left out once
+    as many have followed. If those show no change, they were only a burst.
+    """
+    before, at_first, since = mark["before"], mark["after"], mark["noticed"]
+    first, later, after = since - mark["record"], until - since, later_rate
+    if later < first:
+        since, after = mark["record"], (first * at_first + later * later_rate) / (first + later)
+    change = after - before if at_first > before else before - after
+    by_chance = 2 * math.sqrt(before * (1 - before) / (until - since))
+    burst = change <= max(by_chance, min(_NOTABLE, before, after))
+    return mark | {
+        "at_first": at_first,
+        "after": after,
+        "measured": [since + 1, until],
+        "burst": burst,
+    }
+
+
 def describe(mark: dict[str, Any]) -> str:
     """A drift mark in words."""
-    verb = "rose" if mark["after"] > mark["before"] else "fell"
-    return (
-        f"the error rate {verb} from {mark['before']:.1%} to {mark['after']:.1%} "
-        f"near labelled record {mark['record']:,}"
-    )
+    verb = "rose" if mark["at_first"] > mark["before"] else "fell"
+    start, place = f"the error rate {verb} from {mark['before']:.1%}", mark["record"]
+    measured = "(measured on records {:,} to {:,})".format(*mark["measured"])
+    if mark["burst"]:
+        return (
+            f"{start} to {mark['at_first']:.1%} for only {mark['noticed'] - place:,} records near "
+            f"labelled record {place:,}, and then was {mark['after']:.1%} {measured}"
+        )
+    return f"{start} to {mark['after']:.1%} near labelled record {place:,} {measured}"
 
 
 @kernel

@@ -4,7 +4,7 @@ They depend only on the order of the predictions: any batching and any restart g
 """
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from stream_nb.evaluation.classification import Totals, Window
 from stream_nb.evaluation.drift import DriftDetector, describe
 from stream_nb.evaluation.learning_curves import LearningCurves
 from stream_nb.evaluation.record_scores import Baselines, score_records
+from stream_nb.evaluation.roc import detailed_columns
 from stream_nb.learner.learner import Learner, Predictions
 from stream_nb.native.arrays import NONE, Array
 
@@ -25,13 +26,19 @@ class Metrics:
     """All the metrics of one model. With `live`, each drift is logged as it is found.
 
     Those that are saved with a model are given its `learner`, to notice records that it learned
-    unscored between two runs.
+    unscored between two runs. `positive` gives the number of a class, or NONE until there is one,
+    that gets every figure however many classes came before it.
     """
 
     def __init__(
-        self, window: int = WINDOW, *, live: bool = True, learner: Learner | None = None
+        self,
+        window: int = WINDOW,
+        *,
+        live: bool = True,
+        learner: Learner | None = None,
+        positive: Callable[[], int] = lambda: NONE,
     ) -> None:
-        self._size, self._live, self._learner = window, live, learner
+        self._size, self._live, self._learner, self._positive = window, live, learner, positive
         self._baselines, self._totals, self._window = Baselines(), Totals(), Window(window)
         self._curves, self.drift = LearningCurves(), DriftDetector()
 
@@ -62,7 +69,8 @@ class Metrics:
         self._baselines.score(scores, classes)
         if previous is not None:
             scores["previous_right"] = (previous == truth) & (truth != NONE)
-        self._totals.add(scores, probabilities, classes)
+        probabilities = detailed_columns(probabilities, positive := self._positive())
+        self._totals.add(scores, probabilities, classes, positive)
         self._window.add(scores, probabilities)
         self._curves.add(scores)
         for mark in self.drift.add(scores):
@@ -77,7 +85,9 @@ class Metrics:
         """
         totals = self._totals
         report = totals.figures(names, positive) | {
-            "window": self._window.totals(totals.classes).figures(names, positive),
+            "window": self._window.totals(totals.classes, self._positive()).figures(
+                names, positive
+            ),
             "confusion": totals.confusion(names),
             "reliability": totals.reliability(),
             "drift": self.drift.report(),

@@ -32,9 +32,11 @@ _TITLES = {
 }
 FIGURES = tuple(_TITLES)
 
-_IN_PERCENT = ("accuracy", "precision", "recall", "f1", "coverage")
+_IN_PERCENT = ("precision", "recall", "f1", "coverage", *(f for f in FIGURES if "accuracy" in f))
+_BASELINES = {"majority_accuracy": "majority class", "previous_accuracy": "previous label"}
+_LEAST_POSITIVES = 10  # in the window, to judge the model by it
 _MARKS = 3  # that are put in words
-_HEADLINE = ("accuracy", "majority_accuracy", "previous_accuracy", "log_loss", "calibration_error")
+_HEADLINE = ("accuracy", *_BASELINES, "log_loss", "calibration_error")
 _CLASSES = 200  # in the HTML file
 
 
@@ -56,8 +58,13 @@ def tables(result: dict[str, Any], most_classes: int) -> list[Table]:
 def _formatted(figure: str, value: float | None) -> str:
     if value is None:
         return "-"
-    in_percent = figure in _IN_PERCENT or figure.endswith("_accuracy")
-    return f"{value:.2%}" if in_percent else f"{value:.4f}"
+    return f"{value:.2%}" if figure in _IN_PERCENT else f"{value:.4f}"
+
+
+def _difference(figure: str, value: float) -> str:
+    """With a sign, and with as many digits as it takes to show one that is not 0."""
+    size, digits, unit = (100 * value, 2, " points") if figure in _IN_PERCENT else (value, 4, "")
+    return f"{size:+.{digits}f}{unit}" if round(size, digits) else f"{size:+.1g}{unit}"
 
 
 def is_sorted_by_label(report: dict[str, Any]) -> bool:
@@ -71,11 +78,29 @@ def is_sorted_by_label(report: dict[str, Any]) -> bool:
 
 
 def remarks(result: dict[str, Any]) -> list[str]:
-    """Sentences that warn of what the figures alone might hide."""
+    """Sentences that name the winner, and warn of what the figures alone might hide."""
     if not result["records"]:
         return ["No labelled record was read, so there is nothing to score."]
     cut_short = ["The replay was stopped before the end of its input."] * result["interrupted"]
-    return cut_short + _about_the_score(result)
+    winner = [_about_the_winner(result)] if "comparison" in result else []
+    return cut_short + winner + _about_the_score(result)
+
+
+def _about_the_winner(result: dict[str, Any]) -> str:
+    figure, rows, winner = result["ranked_by"], result["comparison"], result["winner"]
+    rival = next(row for row in rows if row["name"] != winner)
+    name, title = rival["name"], _title(figure, result)
+    if None in (result[figure], rival[figure]) or result[figure] == rival[figure]:
+        gap = abs(result["log_loss"] - rival["log_loss"])
+        decided = f"In log loss they differ by {gap:.2g}." if gap else "Nor does log loss."
+        return f"The winner is {winner}, but {title} does not tell it from {name}. {decided}"
+    gap = abs(result[figure] - rival[figure])
+    margin = _difference(figure, gap).lstrip("+")
+    if figure == "accuracy":
+        margin += f" ({gap * result['records']:,.0f} of {result['records']:,} records)"
+    if rival is rows[0]:
+        return f"{name} beats {winner}, the best of our models, by {margin} in {title}."
+    return f"The winner is {winner}, ahead of {name} by {margin} in {title}."
 
 
 def _about_the_score(result: dict[str, Any]) -> list[str]:
@@ -95,26 +120,37 @@ def _about_the_score(result: dict[str, Any]) -> list[str]:
 
 
 def _about_accuracy(result: dict[str, Any]) -> list[str]:
-    return [
-        f"The model does not beat guessing the {name} ({_formatted(key, result[key])})."
-        for key, name in (
-            ("majority_accuracy", "majority class"),
-            ("previous_accuracy", "previous label"),
-        )
-        if result[key] >= result["accuracy"]
-    ]
+    """The baselines that the model does not beat, and where the latest records say otherwise."""
+    window, found, lately = result["window"], [], []
+    last, ours = f"On the last {window['records']:,} records", f"{window['accuracy']:.2%}"
+    for key, name in _BASELINES.items():
+        theirs = f"{window[key]:.2%}"
+        if result[key] >= result["accuracy"]:
+            found.append(f"The model does not beat guessing the {name} ({result[key]:.2%}).")
+            if window["accuracy"] > window[key]:
+                found[-1] += f" {last} it does, by {ours} to {theirs}."
+        elif window[key] > window["accuracy"]:
+            lately.append(f"the {name} ({theirs})")
+    if lately:
+        found.append(f"{last}, the model ({ours}) loses to guessing {' and '.join(lately)}.")
+    return found
 
 
 def _about_the_positive(result: dict[str, Any]) -> list[str]:
     """A rare class is worth some accuracy, so the baseline is to flag records at random."""
-    name, share, auc = result["positive"], _share_of_positive(result, result), result["roc_auc"]
-    if not share:
+    name, window = result["positive"], result["window"]
+    if not _share_of_positive(result, result):
         return [f"No record has the label {name!r}, so the model cannot be judged on it."]
-    if auc is not None and (auc <= 0.5 or result["average_precision"] <= share):
-        return [f"The model does not beat flagging {name!r} at random (precision {share:.2%})."]
-    if not result["recall"]:
-        cure = "Pick a threshold from the table, and set it with --cost."
-        return [f"The model finds no {name!r}, though it ranks them better than chance. {cure}"]
+    periods = {"The model": result}
+    if window["classes"].get(name, {}).get("records", 0) >= _LEAST_POSITIVES:
+        periods[f"On the last {window['records']:,} records, the model"] = window
+    for model, period in periods.items():
+        share, auc = _share_of_positive(result, period), period["roc_auc"]
+        if auc is not None and (auc <= 0.5 or period["average_precision"] <= share):
+            return [f"{model} does not beat flagging {name!r} at random (precision {share:.2%})."]
+        if not period["recall"]:
+            cure = "Pick a threshold from the table, and set it with --cost."
+            return [f"{model} finds no {name!r}, though it ranks them better than chance. {cure}"]
     return []
 
 
@@ -180,12 +216,20 @@ def _thresholds(result: dict[str, Any]) -> Table:
 
 
 def _ranking(result: dict[str, Any]) -> Table:
-    figures = list(dict.fromkeys([result["ranked_by"], "accuracy", "log_loss", "f1", "roc_auc"]))
+    by = result["ranked_by"]
+    others = [f for f in ("accuracy", "log_loss", "f1", "roc_auc") if f != by]
+
+    def margin(row: dict[str, Any]) -> str:
+        if row["name"] == result["winner"]:
+            return "winner"
+        return "-" if None in (row[by], result[by]) else _difference(by, row[by] - result[by])
+
     rows = [
-        [row["name"], *(_formatted(f, row[f]) for f in figures)] for row in result["comparison"]
+        [row["name"], margin(row), *(_formatted(f, row[f]) for f in (by, *others))]
+        for row in result["comparison"]
     ]
-    title = f"Ranked by {_TITLES[result['ranked_by']]}"
-    return Table(title, ["model", *(_TITLES[f] for f in figures)], rows)
+    header = ["model", "margin", *(_TITLES[f] for f in (by, *others))]
+    return Table(f"Ranked by {_TITLES[by]}", header, rows)
 
 
 def report_page(
@@ -221,7 +265,8 @@ def _html_tile(figure: str, result: dict[str, Any]) -> str:
 def _html_table(table: Table) -> str:
     def row(tag: str, cells: list[str]) -> str:
         wrapping = (escape(cell).replace("_", "_<wbr>") for cell in cells)
-        return "<tr>" + "".join(f"<{tag}>{cell}</{tag}>" for cell in wrapping) + "</tr>\n"
+        start = '<tr class="winner">' if cells[1] == "winner" else "<tr>"
+        return start + "".join(f"<{tag}>{cell}</{tag}>" for cell in wrapping) + "</tr>\n"
 
     rows = "".join(row("td", cells) for cells in table.rows)
     content = f'<table class="figures"><thead>{row("th", table.header)}</thead>{rows}</table>'

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from stream_nb.native.arrays import Array, resized
+from stream_nb.native.arrays import NONE, Array, resized
 from stream_nb.native.byte_ops import bits_of
 from stream_nb.native.decorators import inlined, kernel
 
+DETAILED = 256  # the first classes, which have histograms and a row in the confusion matrix
 THRESHOLDS = (
     *(1e-6, 1e-5, 1e-4, 0.001, 0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5),
     *(0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 0.999, 0.9999, 0.99999, 0.999999),
@@ -43,21 +44,40 @@ _STARTS = np.zeros(_BINS)
 _STARTS[_THRESHOLD_BINS] = THRESHOLDS
 
 
+def detailed_columns(probabilities: Array, positive: int) -> Array:
+    """The probabilities of the first classes, and then that of `positive` if it is a later one."""
+    if probabilities.shape[1] <= DETAILED:
+        return probabilities
+    later = [positive] * (DETAILED <= positive < probabilities.shape[1])
+    return probabilities.take([*range(DETAILED), *later], axis=1)
+
+
+@inlined
+def _column(c: int, positive: int) -> int:
+    """Where `detailed_columns` puts a class, or NONE."""
+    return c if c < DETAILED else DETAILED if c == positive else NONE
+
+
 class Histograms:
     """For each class, histograms of its probability in its own records and in all others."""
 
     def __init__(self) -> None:
         self._counts = np.zeros((0, 2, _BINS), np.int64)
+        self._positive = NONE
 
-    def add(self, probabilities: Array, scores: Array, classes: int) -> None:
-        """Counts the first `classes` classes."""
-        if classes > len(self._counts):
-            self._counts = resized(self._counts, classes, 2, _BINS)
-        _count(self._counts, probabilities, scores, _STARTS)
+    def add(self, probabilities: Array, scores: Array, classes: int, positive: int) -> None:
+        """`probabilities` are the `detailed_columns`."""
+        self._positive, columns = (
+            positive,
+            max(min(classes, DETAILED), _column(positive, positive) + 1),
+        )
+        if columns > len(self._counts):
+            self._counts = resized(self._counts, columns, 2, _BINS)
+        _count(self._counts, probabilities, scores, _STARTS, positive)
 
     def areas(self, c: int, positives: int, negatives: int) -> tuple[float | None, float | None]:
         """ROC AUC and average precision. The records of one bin count as tied."""
-        if c >= len(self._counts) or not positives:
+        if not (positives and self._has(c)):
             return None, None
         counts = self._from_the_top(c, positives, negatives)
         false, true = counts[:, counts.any(axis=0)].astype(np.float64)
@@ -67,7 +87,7 @@ class Histograms:
 
     def by_threshold(self, c: int, positives: int, negatives: int) -> list[dict[str, Any]]:
         """The figures if each record whose probability is at least a threshold is flagged."""
-        if c >= len(self._counts) or not positives:
+        if not (positives and self._has(c)):
             return []
         above = self._from_the_top(c, positives, negatives).cumsum(axis=1)[:, ::-1]
         return [
@@ -91,17 +111,22 @@ class Histograms:
         self._counts = np.zeros((state["classes"], 2, _BINS), np.int64)
         self._counts.put(state["at"], state["counts"])
 
+    def _has(self, c: int) -> bool:
+        return bool(0 <= _column(c, self._positive) < len(self._counts))
+
     def _from_the_top(self, c: int, positives: int, negatives: int) -> Array:
         """A class's two histograms, highest bin first. Records not counted had probability 0."""
-        counts: Array = self._counts[c].copy()
+        counts: Array = self._counts[_column(c, self._positive)].copy()
         counts[:, 0] = (negatives, positives) - counts.sum(axis=1)
         return counts[:, ::-1]
 
 
 @kernel
-def _count(counts: Array, probabilities: Array, scores: Array, starts: Array) -> None:
+def _count(
+    counts: Array, probabilities: Array, scores: Array, starts: Array, positive: int
+) -> None:
     for row in range(len(scores)):
-        truth = scores[row].truth
+        truth = _column(scores[row].truth, positive)
         for c in range(min(len(counts), probabilities.shape[1])):
             p = probabilities[row, c]
             if p > 0:

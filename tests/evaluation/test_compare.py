@@ -36,6 +36,26 @@ def test_the_winner_leads_and_its_config_repeats_it(replay, tmp_path, figure, de
     assert figures_of(again) == figures_of(result)
 
 
+@pytest.mark.parametrize(
+    "options", ["--shuffle 0", "--delay 40 --positive odd --window 50", "--time at --delay known"]
+)
+def test_a_written_config_gives_the_same_result_alone(replay, records, tmp_path, options):
+    timed = [r | {"at": 1e9 + 60 * i, "known": 1e9 + 70 * i} for i, r in enumerate(records)]
+    config, log = tmp_path / "best.toml", tmp_path / "log.jsonl"
+    first = replay(*options.split(), "--write-config", config, "--json", of=timed).json
+    assert run("replay", log, "--config", config, "--json").json == first
+    run("learn", log, "--config", config, "--model", tmp_path / "model")
+
+
+def test_the_winner_is_named_with_its_margin(replay):
+    done = replay("--compare", "half_life=none,100", "--json")
+    gap = done.json["right"] - replay("--json").json["right"]
+    margin = f"{gap / 12:.2f} points ({gap} of 1,200 records) in accuracy"
+    assert f"The winner is half_life=100, ahead of half_life=none by {margin}." in done.stderr
+    tie = replay("--compare", "memory=1GB,2GB").stderr
+    assert "accuracy does not tell it from memory=2GB. Nor does log loss." in tie
+
+
 @pytest.mark.parametrize("options", [(), ("--delay", "30")])
 def test_the_adaptive_mode_is_compared_with_the_plain_model(replay, tmp_path, options):
     config, options = tmp_path / "best.toml", (*options, "--json")

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from sklearn import metrics as reference
 
 from stream_nb.evaluation.metrics import Metrics
+from stream_nb.evaluation.roc import THRESHOLDS
 from stream_nb.snapshots import format as snapshot
 from tests.evaluation.streams import erring, names_of, pieces, predictions_of, report_of, scored
 
@@ -145,3 +146,18 @@ def test_very_many_classes_are_pooled_in_the_matrix_and_exact_elsewhere():
     assert report["kappa"] == pytest.approx(
         reference.cohen_kappa_score(predictions.truth, predictions.choices)
     )
+
+
+def test_a_positive_class_beyond_the_detailed_ones_gets_every_figure():
+    predictions = scored(1500, [1] * 299 + [40])
+    metrics = Metrics(window=400, positive=lambda: 299)
+    for piece in pieces(predictions, [700]):
+        metrics.update(piece)
+    report = metrics.report(names_of(predictions), 299)
+    actual, p = predictions.truth == 299, predictions.probabilities[:, 299]
+    for figures, last in ((report, 1500), (report["window"], 400)):
+        auc = reference.roc_auc_score(actual[-last:], p[-last:])
+        assert figures["roc_auc"] == pytest.approx(auc, abs=0.005)
+    found = [(p[actual] >= threshold).mean() for threshold in THRESHOLDS]
+    assert [row["recall"] for row in report["thresholds"]] == pytest.approx(found)
+    assert report["classes"]["c256"]["roc_auc"] is None

@@ -32,7 +32,11 @@ def test_it_shows_the_charts_the_ranking_and_the_command(report, replay):
     assert page.locator("#chart-accuracy .shapelayer path").count() == len(result["drift"]["marks"])
     assert str(result["confusion"]["matrix"][0][0]) in page.text_content("#chart-confusion")
     assert f"recall of fraud{result['classes']['fraud']['recall']:.2%}" in page.text_content("dl")
-    assert "alpha=9" in page.text_content("table")
+    best, other = result["comparison"]
+    margin = other["average_precision"] - best["average_precision"]
+    assert page.locator(".winner").inner_text().split("\t")[:2] == [best["name"], "winner"]
+    assert page.locator(".winner + tr").inner_text().startswith(f"{other['name']}\t{margin:.4f}")
+    assert f"The winner is {best['name']}" in page.text_content(".remark")
     assert "--positive fraud --compare alpha=1,9" in page.text_content("pre")
     page.emulate_media(color_scheme="dark")
     page.locator('#chart-accuracy .xtick text[style*="228, 232, 239"]').first.wait_for()
@@ -47,6 +51,54 @@ def test_labels_and_field_names_stay_text(report):
     assert field in page.locator("#chart-fields .name").all_text_contents()
     assert page.text_content("#chart-thresholds h2") == f"Flagging {labels[0]}"
     assert page.locator("main b, main i, main a").count() == 0
+
+
+LASTED = "rose from 22.0% to 35.0% near labelled record 19,000"
+LOSES = "(59.20%) loses to guessing the majority class (63.40%) and the previous label (66.50%)."
+
+
+@pytest.mark.parametrize(
+    ("name", "label", "remark"),
+    [("elecNormNew.arff", "class", LASTED), ("weather.csv", "target", LOSES)],
+    ids=["electricity", "weather"],
+)
+def test_it_says_what_lasted_and_how_the_stream_ended(show, data, tmp_path, name, label, remark):
+    run("replay", data / name, "--label", label, "--report", tmp_path / "report.html")
+    assert remark in show(tmp_path / "report.html").locator(".remark").last.text_content()
+
+
+def test_the_latest_records_are_judged_too(replay, records):
+    short = ("--window", "150")
+    assert "On the last 150 records, the model (" in replay(*short, of=records[:750]).stderr
+    said = replay(*short, "--positive", "odd", of=records[:750]).stderr
+    assert "On the last 150 records, the model does not beat flagging 'odd'" in said
+    assert "the last" not in replay(*short, of=records[:600]).stderr
+    in_runs = [{"note": "same", "y": "ab"[n // 20 % 2]} for n in range(600)]
+    telling = [{"note": f"word{y}", "y": y} for y in "ab" * 50]
+    said = replay("--window", "10", of=in_runs + telling).stderr
+    assert "On the last 10 records it does, by 100.00% to 0.00%." in said
+
+
+def test_a_topic_gives_the_report_that_a_file_does(show, new_topic, replay, records, tmp_path):
+    topic, path = new_topic(), tmp_path / "report.html"
+    topic.produce(records)
+    options = ("--label", "y", "--text", "note", "--report", path)
+    with Process("replay", topic.url, *options) as process:
+        assert process.wait() == 0
+    page, result = show(path), replay("--json").json
+    assert "1,200 scored" in page.text_content("header")
+    assert topic.url in page.text_content("pre")
+    assert page.text_content("dd") == f"{result['accuracy']:.2%}"
+    assert sum(map(int, page.locator(".matrix td:not(:empty)").all_text_contents())) == 1200
+
+
+@pytest.mark.parametrize("fault", [("--strict",), ("--positive", "nobody")])
+def test_a_failed_run_leaves_no_file_and_spoils_none(replay, records, tmp_path, fault):
+    report, config = tmp_path / "report.html", tmp_path / "best.toml"
+    config.write_text("alpha = 2")
+    outputs = ("--report", report, "--write-config", config, "--overwrite")
+    replay(*outputs, *fault, of=[*records[:50], {"y": ["a"]}], status=len(fault))
+    assert (report.exists(), config.read_text()) == (False, "alpha = 2")
 
 
 def test_a_report_of_nothing_says_so(report):
