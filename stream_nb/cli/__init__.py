@@ -54,9 +54,11 @@ def app() -> None:
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # unused, and its idle threads spin
-    gc.set_threshold(50_000)  # imports and Kafka clients make many objects and little garbage
+    gc.set_threshold(250_000)  # more objects than the imports make, and none of those is garbage
     try:
         app()
     except (StreamNBError, OSError) as error:
         logging.getLogger("stream_nb").error("%s", error)
         sys.exit(2 if isinstance(error, SettingsError) else 1)
+    finally:
+        gc.freeze()  # else Python walks them all on its way out
