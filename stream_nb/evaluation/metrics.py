@@ -106,8 +106,10 @@ class Metrics:
         """Takes over the arrays of `state`, but not a window that has missed later records."""
         for name, part in self._parts().items():
             part.restore(state[name])
-        if self._learner and self._learner.records > state.get("learned", self.records):
-            self._window = Window(self._size)
+        if self._learner:
+            learned = self._learner.records
+            if state.get("learned", min(self.records, learned)) != learned:  # older ones lack it
+                self._window = Window(self._size)
 
     def _parts(self) -> dict[str, Baselines | Totals | Window | LearningCurves | DriftDetector]:
         """By their keys in a snapshot."""
