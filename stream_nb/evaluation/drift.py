@@ -55,9 +55,7 @@ class DriftDetector:
     def report(self) -> dict[str, Any]:
         """Each mark has the rate that lasted until the next one, or until now."""
         records, errors, block, earlier = map(int, self._counts[:_CLASSES])
-        ends = [
-            (mark["record"], mark["before"]) for mark in self.marks[1:]
-        ]
+        ends = [(mark["record"], mark["before"]) for mark in self.marks[1:]]
         ends.append((records, (errors - earlier) / max(records - block * BLOCK, 1)))
         marks = [_settled(mark, *ends[i]) for i, mark in enumerate(self.marks)]
         return {"rises": self.rises, "falls": self.falls, "marks": marks}
