@@ -175,7 +175,7 @@ class Window:
         self._probabilities = np.zeros((size, 0))
 
     def add(self, scores: Array, probabilities: Array) -> None:
-        size, width = len(self._scores), probabilities.shape[1]
+        size, width = len(self._scores), min(probabilities.shape[1], DETAILED + 1)
         if width > self._probabilities.shape[1]:
             self._probabilities = resized(self._probabilities, size, width)
         done = max(len(scores) - size, 0)
@@ -183,7 +183,7 @@ class Window:
             at = (self._added + done) % size
             count = min(len(scores) - done, size - at)
             self._scores[at : at + count] = scores[done : done + count]
-            self._probabilities[at : at + count, :width] = probabilities[done:][:count]
+            self._probabilities[at : at + count, :width] = probabilities[done:][:count, :width]
             self._probabilities[at : at + count, width:] = 0
             done += count
         self._added += len(scores)

@@ -45,11 +45,10 @@ _STARTS[_THRESHOLD_BINS] = THRESHOLDS
 
 
 def detailed_columns(probabilities: Array, positive: int) -> Array:
-    """The probabilities of the first classes, and then that of `positive` if it is a later one."""
-    if probabilities.shape[1] <= DETAILED:
+    """The probabilities, with a `positive` that is not among the first classes right after them."""
+    if positive < DETAILED:
         return probabilities
-    later = [positive] * (DETAILED <= positive < probabilities.shape[1])
-    return probabilities.take([*range(DETAILED), *later], axis=1)
+    return np.hstack([probabilities[:, :DETAILED], probabilities[:, positive : positive + 1]])
 
 
 @inlined
