@@ -69,7 +69,9 @@ def learn(
             if listener:
                 pipeline = serve.learn_and_serve(config, opened, listener, by_http=False)
             else:
-                task = Task.learn(opened, Metrics() if config.layout else None)
+                task = Task.learn(
+                    opened, Metrics(learner=opened.learner) if config.layout else None
+                )
                 running.run(pipeline := build_pipeline(config, task), config)
     rejections = pipeline.rejections
     kept = f" See {rejections.place}." if rejections.count or rejections.misfits else ""

@@ -126,7 +126,8 @@ class LearnerBackend(Backend):
     snapshots: SnapshotQueue
 
     def __init__(self, config: RunConfig, opened: OpenModel, by_http: bool) -> None:
-        metrics, newest = Metrics(), max(opened.writer.directory.versions(), default=None)
+        metrics = Metrics(learner=opened.learner)
+        newest = max(opened.writer.directory.versions(), default=None)
         super().__init__(
             ModelHandle(opened.learner, metrics, lambda _: self._checkpointer.trace), newest
         )
@@ -183,7 +184,7 @@ class LearnerBackend(Backend):
 
 
 def _stored_metrics(follower: ModelFollower) -> Metrics:
-    metrics = Metrics()
+    metrics = Metrics(learner=follower.learner)
     if follower.progress.metrics:
         metrics.restore(follower.progress.metrics)
     return metrics

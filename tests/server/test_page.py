@@ -322,3 +322,23 @@ def test_it_shows_the_lag_of_a_topic(page, new_topic, tmp_path):
             predictions.readline()
         expect(tile(page, "Lag")).to_have_text("0")
         expect(tile(page, "Learned")).to_have_text(f"{size:,}")
+
+
+def test_the_score_of_earlier_records_is_not_given_as_that_of_the_latest(page, tmp_path):
+    def learn(start, stop, *options):
+        (source := tmp_path / f"{start}.jsonl").write_text(as_lines(ORDERS[start:stop]))
+        run("learn", source, "--label", "y", "--model", tmp_path / "model", *options)
+
+    learn(0, 100, "--output", "-")
+    with running("serve", "--model", tmp_path / "model") as server:
+        page.goto(server.url)
+        expect(page.locator("#tiles")).to_contain_text("last 100 records")
+        learn(100, 300)
+        expect(page.locator("#unscored")).to_contain_text("The latest records were not scored")
+        expect(page.locator("#unscored")).to_contain_text("100 of the 300")
+        expect(tile(page, "accuracy")).not_to_contain_text("%")
+        assert "\nstream_nb_recent_accuracy_ratio " not in server.get("/metrics").text
+        learn(300, 330, "--output", "-")
+        expect(page.locator("#tiles")).to_contain_text("last 30 records")
+        learn(330, 340, "--output", "-")
+        expect(page.locator("#tiles")).to_contain_text("last 40 records")
