@@ -107,6 +107,8 @@ groups:
         expr: >
           sum by (job) (increase(stream_nb_records_rejected_total[15m]))
           > 0.05 * sum by (job) (increase(stream_nb_records_read_total[15m])) + 10
+          unless sum by (job) (increase(stream_nb_records_rejected_total[15m])) < 0.05 * sum by (job)
+          (increase(stream_nb_http_request_duration_seconds_count{path="/predict"}[15m]))
         for: 5m
         labels: {severity: warning}
         annotations:

@@ -33,7 +33,7 @@ class Backend:
 
     def __init__(self, model: ModelHandle, version: Version | None) -> None:
         self.model, self._version = model, version
-        self._activity = Activity(model.learner.records)
+        self.activity = Activity(model.learner.records)
 
     @property
     def version(self) -> Version | None:
@@ -61,7 +61,7 @@ class Backend:
 
     def sample(self) -> None:
         """Call about once a second."""
-        self._activity.sample(self.model.learner.records, self.lag)
+        self.activity.sample(self.model.learner.records, self.lag)
 
     def status(self) -> dict[str, Any]:
         return {
@@ -71,7 +71,7 @@ class Backend:
             "late_labels": self.late_labels,
             "last_label": self.last_label,
             "snapshot": (version := self.version) and version._asdict(),
-            **self._activity.report(),
+            **self.activity.report(),
         }
 
     def close(self) -> None:
@@ -115,7 +115,7 @@ class PredictorBackend(SnapshotBackend):
 
     def on_slice(self, batch: TypedBatch | None) -> None:
         if batch:
-            self._activity.add_batch(batch)
+            self.activity.add_batch(batch)
             self._lock.resize(batch.size)
         self._take_up(self._follower.learner)
 
@@ -132,7 +132,7 @@ class LearnerBackend(Backend):
             ModelHandle(opened.learner, metrics, lambda _: self._checkpointer.trace), newest
         )
         self.kind = "http" if by_http else "stream"
-        self.source = HttpSource(opened, self._activity) if by_http else None
+        self.source = HttpSource(opened) if by_http else None
         self.snapshots = SnapshotQueue()
         self._lock = LearnerLock(self.model)
         # By HTTP, what was predicted is what /predict has answered, and not what /learn scores.
@@ -167,7 +167,7 @@ class LearnerBackend(Backend):
         """Runs in the learner's thread, between two batches: only then can a snapshot be taken."""
         self._is_running = True
         if batch:
-            self._activity.add_batch(batch)
+            self.activity.add_batch(batch)
             self._lock.resize(batch.size)
         if self.source:
             self.source.on_slice(batch, self._checkpointer)

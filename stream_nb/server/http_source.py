@@ -32,7 +32,6 @@ from stream_nb.records.table import Table
 from stream_nb.server.command_queue import CommandQueue
 from stream_nb.server.journal import Entry, Journal
 from stream_nb.server.messages import BadRecordError, Events, RefusedError, read_body
-from stream_nb.server.monitoring import Activity
 
 _NAME = "POST /learn"
 _GROUP_SECONDS = 0.02  # of validating; a stop has to wait until the group is learned
@@ -54,9 +53,9 @@ class HttpSource(Source):
     next is validated, so the pipeline refuses nothing that has passed, and need not type it again.
     """
 
-    def __init__(self, model: OpenModel, activity: Activity) -> None:
+    def __init__(self, model: OpenModel) -> None:
         self.recovered = threading.Event()  # what an earlier run left in the journal is learned
-        self._learner, self._activity = model.learner, activity
+        self._learner = model.learner
         positions = model.progress.positions
         self._journal = Journal.of(model.writer.directory, positions)
         self._origin = Origin(_NAME, is_new=False, interactive=True)
@@ -79,7 +78,8 @@ class HttpSource(Source):
         try:
             await self.learn(body, table if len(rows) == table.size else None)
         except BadRecordError as refusal:
-            raise BadRecordError(rows[refusal.row], refusal.error, self._learner.schema) from None
+            row, schema = rows[refusal.row], self._learner.schema
+            raise BadRecordError(events.table, row, refusal.error, schema) from None
 
     # Called in the pipeline's reading thread.
 
@@ -119,21 +119,13 @@ class HttpSource(Source):
             try:
                 table = table or read_body(body)
                 if table.size:
-                    group.append(_Accepted(body, table, self._typed(table, validator), learned))
+                    group.append(_Accepted(body, table, validator.accept(table), learned))
                 else:
                     learned.set_result(0)
             except Exception as error:  # noqa: BLE001 - raised again in the request's task
                 learned.set_exception(error)
             request = self._requests.take() if time.monotonic() < deadline else None
         return group
-
-    def _typed(self, table: Table, validator: "_Validator") -> list[TypedRows]:
-        try:
-            return validator.accept(table)
-        except BadRecordError as refusal:
-            place = f"{_NAME}, record {refusal.row + 1}"
-            self._activity.add_rejection(place, table.original(refusal.row), refusal.error)
-            raise
 
     def _journalled(self, group: list[_Accepted]) -> bool:
         if self._trimmed != self._saved:
@@ -192,10 +184,10 @@ class _Validator:
             raise RefusedError(422, str(cause)) from None
         for batch in batches:
             for row, error in batch.rejected:
-                raise BadRecordError(row, error, batch.schema)
+                raise BadRecordError(table, row, error, batch.schema)
             new_labels += self._learner.new_labels(batch)
         if wrong := wrong_kind([m for batch in batches for m in batch.misfits], table.size):
-            raise BadRecordError(*wrong, batches[-1].schema)
+            raise BadRecordError(table, *wrong, batches[-1].schema)
         roles = schema.settings.roles
         if not (new_labels or self._learner.records or "id" in roles):
             raise RefusedError(  # else a misspelt label would become a feature for good

@@ -57,11 +57,11 @@ class StoppingError(RefusedError):
 
 
 class BadRecordError(RefusedError):
-    def __init__(self, row: int, error: RecordError, schema: Schema) -> None:
+    def __init__(self, table: Table, row: int, error: RecordError, schema: Schema) -> None:
         cure = schema.cure_for(error.field)
         message = f"Record {row + 1} was refused: {error}." + (f" {cure}" if cure else "")
         super().__init__(422, message, record=row + 1, field=error.field, cause=str(error))
-        self.row, self.error = row, error
+        self.table, self.row, self.error = table, row, error
 
 
 def json_response(data: Any) -> Response:

@@ -33,6 +33,7 @@ class Middleware:
     direct: Mapping[str, Endpoint]
     started: asyncio.Event  # requests wait for it, so none sees a model that is still recovering
     observe: Callable[[str, int, float], None]  # path, status, seconds
+    refused: Callable[[str, bytes, RefusedError], None]  # a direct endpoint's path, and the body
     _requests: int = 0
     _held_bytes: int = 0
 
@@ -68,8 +69,12 @@ class Middleware:
             await self.started.wait()
         if scope["method"] != "POST" or path not in self.direct:
             return await self._call_app(scope, receive, send)
-        scope["body"] = await self._read_body(scope, receive, headers)
-        response = await self.direct[path](Request(scope))
+        try:
+            scope["body"] = await self._read_body(scope, receive, headers)
+            response = await self.direct[path](Request(scope))
+        except RefusedError as refusal:
+            self.refused(path, scope.get("body", b""), refusal)
+            raise
         await response(scope, receive, send)
         return response.status_code
 

@@ -19,9 +19,11 @@ from stream_nb.batches import TypedBatch
 from stream_nb.errors import RecordError
 from stream_nb.evaluation.monitor import CONFIDENCE_EDGES, Counts
 from stream_nb.records import limits
+from stream_nb.server.messages import BadRecordError, RefusedError
 from stream_nb.server.model_handle import ModelHandle
 
 _CAUSES = ("unreadable", "value", "label", "limit")
+_CAUSE_OF_STATUS = dict.fromkeys((400, 408, 415, 422), "unreadable") | {413: "limit"}
 _RECENT = "Over the latest labelled records."
 _SAMPLES = 300
 _REJECTIONS = 20
@@ -44,10 +46,18 @@ class Activity:
         self._read += batch.size
         self._rejected.update(_cause_of(error) for _, error in rejected[:-_REJECTIONS])
         for row, error in rejected[-_REJECTIONS:]:
-            self.add_rejection(source.place(row), source.table.original(row), error)
+            self._add(source.place(row), source.table.original(row), _cause_of(error), error)
 
-    def add_rejection(self, place: str, record: bytes, error: RecordError) -> None:
-        self._rejected[_cause_of(error)] += 1
+    def add_refusal(self, path: str, body: bytes, refusal: RefusedError) -> None:
+        """A post that was refused for what it holds counts once. One for the load does not."""
+        if isinstance(refusal, BadRecordError):
+            place, error = f"POST {path}, record {refusal.row + 1}", refusal.error
+            self._add(place, refusal.table.original(refusal.row), _cause_of(error), error)
+        elif cause := _CAUSE_OF_STATUS.get(refusal.status):
+            self._add(f"POST {path}", body, cause, refusal)
+
+    def _add(self, place: str, record: bytes, kind: str, error: Exception) -> None:
+        self._rejected[kind] += 1
         text, cause = record[:_SHOWN].decode(errors="replace"), str(error)[:_SHOWN]
         self._rejections.append(
             {"time": time.time(), "place": place, "cause": cause, "record": text}

@@ -106,7 +106,7 @@ class Predictor:
             record = table.record(row)
             typed = schema.read(record)
         except RecordError as error:
-            raise BadRecordError(row, error, schema) from None
+            raise BadRecordError(table, row, error, schema) from None
         buffer.add(typed, NONE, 0, 1.0)
         prediction = _prediction(learner, buffer, record, row) | self._state_of(learner)
         if explaining:
@@ -174,7 +174,7 @@ def _typed(body: bytes, schema: Schema) -> tuple[TextTable | None, list[TypedRow
     batches = list(Encoder(table, schema, learning=False).batches())
     for batch in batches:
         for row, error in batch.rejected:
-            raise BadRecordError(row, error, schema)
+            raise BadRecordError(table, row, error, schema)
     return table, batches
 
 

@@ -74,7 +74,7 @@ def build_app(
     def observe(path: str, status: int, seconds: float) -> None:
         exporter.observe(path if path in endpoints else "other", status, seconds)
 
-    return Middleware(app, token, public, direct, started, observe)
+    return Middleware(app, token, public, direct, started, observe, backend.activity.add_refusal)
 
 
 def _add_predict(api: APIRouter, backend: Backend) -> None:

@@ -342,3 +342,21 @@ def test_the_score_of_earlier_records_is_not_given_as_that_of_the_latest(page, t
         expect(page.locator("#tiles")).to_contain_text("last 30 records")
         learn(330, 340, "--output", "-")
         expect(page.locator("#tiles")).to_contain_text("last 40 records")
+
+
+def test_each_refused_post_is_counted_once_and_listed(page, payments):
+    before = payments.answer("/status")["rejected"]
+    payments.answer("/predict", [{"id": "r1"}, {"id": "r2", "amount": "dear"}], status=422)
+    payments.answer("/learn", {"amount": "cheap", "y": "ok"}, status=422)
+    payments.answer("/learn", b'[{"amount": 1, "y": "ok"}, {"amou', status=422)
+    payments.answer("/learn", [{}] * 10_001, status=413)
+    with payments.begin_post("/learn", 1 << 30) as oversized:
+        assert b" 413 " in oversized.recv(100)
+    after = payments.answer("/status")["rejected"]
+    added = {cause: after[cause] - before[cause] for cause in after}
+    assert added == {"value": 2, "unreadable": 1, "limit": 2, "label": 0}
+    page.goto(payments.url)
+    expect(tile(page, "Rejected")).to_have_text(str(sum(after.values())))
+    expect(page.locator("#rejections tr", has_text="POST /predict, record 2")).to_contain_text("r2")
+    for cause in ("does not end", "more than 10,000", "larger than 16 MiB"):
+        expect(page.locator("#rejections")).to_contain_text(cause)
