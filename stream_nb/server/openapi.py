@@ -39,6 +39,7 @@ class Learned(BaseModel):
 
 class Values(BaseModel):
     values: list[str]
+    choices: list[str] = Field(description="More of the commonest values, to choose from.")
     distinct: int
     shares: dict[str, list[float]] = Field(description="By class, in the order of `values`.")
 
@@ -63,6 +64,7 @@ class Rejection(BaseModel):
 
 class Status(BaseModel):
     source: Literal["stream", "http", "snapshots"]
+    started: float = Field(description="When this run began, in epoch seconds.")
     records: int
     read: int
     rejected: dict[str, int]

@@ -22,6 +22,7 @@ from stream_nb.server.middleware import PROBES, Middleware
 from stream_nb.server.model_handle import ModelHandle
 from stream_nb.server.monitoring import PrometheusExporter
 from stream_nb.server.predictor import Predictor
+from stream_nb.server.watch_tables import watch_tables
 
 _TRUTHS = {"true": True, "1": True, "false": False, "0": False}
 _WITH_BODIES = {"/predict", "/learn"}
@@ -119,8 +120,10 @@ def _add_model(api: APIRouter, handle: ModelHandle) -> None:
 
     @api.get("/charts", response_model=list[dict[str, Any]])
     def figures() -> Response:
-        """The evaluation and the most telling fields, as plotly figures."""
-        return json_response(charts(handle.evaluation(), handle.informative_fields()))
+        """The page's plotly figures and tables."""
+        report = handle.evaluation()
+        watched = watch_tables(report, handle.counts())
+        return json_response(charts(report, handle.informative_fields()) + watched)
 
 
 def _add_learn(api: APIRouter, source: HttpSource) -> None:

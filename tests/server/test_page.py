@@ -360,3 +360,16 @@ def test_each_refused_post_is_counted_once_and_listed(page, payments):
     expect(page.locator("#rejections tr", has_text="POST /predict, record 2")).to_contain_text("r2")
     for cause in ("does not end", "more than 10,000", "larger than 16 MiB"):
         expect(page.locator("#rejections")).to_contain_text(cause)
+
+
+def test_a_missed_rare_class_and_unknown_values_show_beside_a_high_accuracy(page, tmp_path):
+    usual = {"shop": "near", "y": "ok"}
+    with running("serve", "--learn", "--label", "y", "--model", tmp_path) as server:
+        server.answer("/learn", [usual] * 98 + [usual | {"y": "fraud"}] * 2)
+        page.goto(server.url)
+        expect(tile(page, "accuracy")).to_have_text("97.0%")
+        server.answer("/predict", [{"shop": "near"}, {"shop": "new"}, {}, {}])
+        expect(page.locator("#chart-classes tbody td")).to_have_text(
+            [*("fraud", "0.0%", "2", "0.0%", "-"), *("ok", "100.0%", "98", "99.0%", "98.0%")]
+        )
+        expect(page.locator("#chart-inputs tbody td")).to_have_text(["shop", "50.0%", "25.0%"])
