@@ -42,9 +42,13 @@ class Frozen(Learner):
 class Candidate:
     name: str
     learner: Learner
-    metrics: Metrics
     changes: dict[str, Any] | None  # to the settings; None if the model is not ours
+    window: int
+    positive: str | None
     _typed_by: Schema | None = field(default=None, init=False)
+
+    def __post_init__(self) -> None:
+        self.metrics = Metrics(self.window, live=False, positive=self._positive_class)
 
     def score_and_learn(self, batch: TypedRows) -> Iterator[Predictions]:
         """Test and train on a batch that was typed for another candidate."""
@@ -54,10 +58,12 @@ class Candidate:
             self._typed_by = theirs
         return self.learner.score_and_learn(batch._replace(schema=schema))
 
-    def report(self, positive: str | None) -> dict[str, Any]:
-        classes = self.learner.classes
-        number = NONE if positive is None else classes.find(positive)
-        return self.metrics.report(classes.names, None if number == NONE else number)
+    def report(self) -> dict[str, Any]:
+        number = self._positive_class()
+        return self.metrics.report(self.learner.classes.names, None if number == NONE else number)
+
+    def _positive_class(self) -> int:
+        return NONE if self.positive is None else self.learner.classes.find(self.positive)
 
 
 def variants(specs: Iterable[str]) -> dict[str, dict[str, Any]]:
@@ -86,9 +92,7 @@ def variants(specs: Iterable[str]) -> dict[str, dict[str, Any]]:
     }
 
 
-def ranked(
-    candidates: Sequence[Candidate], figure: str, positive: str | None
-) -> list[tuple[Candidate, dict[str, Any]]]:
+def ranked(candidates: Sequence[Candidate], figure: str) -> list[tuple[Candidate, dict[str, Any]]]:
     """With their reports, best first. Log loss breaks a tie, and then the order given."""
     sign = 1 if figure in _LOWER_IS_BETTER else -1
 
@@ -96,7 +100,7 @@ def ranked(
         value = report[figure]
         return math.inf if value is None else sign * value, report["log_loss"] or 0.0
 
-    reports = [(candidate, candidate.report(positive)) for candidate in candidates]
+    reports = [(candidate, candidate.report()) for candidate in candidates]
     return sorted(reports, key=lambda pair: rank(pair[1]))
 
 

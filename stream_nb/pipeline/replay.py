@@ -15,7 +15,6 @@ from stream_nb.connectors.source import (
     numbering,
 )
 from stream_nb.errors import RecordError, SettingsError
-from stream_nb.evaluation.metrics import Metrics
 from stream_nb.evaluation.model_selection import Candidate, Frozen, ranked, variants
 from stream_nb.evaluation.report import FIGURES, is_sorted_by_label
 from stream_nb.labels.delay import Delay
@@ -99,7 +98,7 @@ def run_replay(
     pipeline = build_pipeline(config, _task(candidates, delay, options.shuffle), source)
     run(pipeline)
     rank_by = options.rank_by or ("accuracy" if options.positive is None else "average_precision")
-    ranking = ranked(candidates, rank_by, options.positive)
+    ranking = ranked(candidates, rank_by)
     winner, report = next(pair for pair in ranking if pair[0].changes is not None)
     schema = winner.learner.schema
     result = report | {
@@ -147,12 +146,12 @@ def _candidates(settings: dict[str, Any], options: ReplayOptions) -> list[Candid
             learner = resumed(stored, settings | changes, learning=not options.frozen)
         else:
             learner = new_learner(settings | changes)
-        candidates.append(Candidate(name, learner, Metrics(options.window, live=False), changes))
+        candidates.append(Candidate(name, learner, changes, options.window, options.positive))
     if options.against:
         from stream_nb.evaluation.river_learner import RiverLearner
 
         river = RiverLearner(candidates[0].learner.schema)
-        candidates.append(Candidate("river", river, Metrics(options.window, live=False), None))
+        candidates.append(Candidate("river", river, None, options.window, options.positive))
     return candidates
 
 

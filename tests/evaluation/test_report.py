@@ -1,9 +1,11 @@
 import html
+import json
 import re
 import shlex
 from pathlib import Path
 
 import pytest
+from sklearn.metrics import roc_auc_score
 
 from stream_nb.evaluation.charts import charts
 from stream_nb.evaluation.metrics import Metrics
@@ -99,6 +101,18 @@ def test_a_failed_run_leaves_no_file_and_spoils_none(replay, records, tmp_path, 
     outputs = ("--report", report, "--write-config", config, "--overwrite")
     replay(*outputs, *fault, of=[*records[:50], {"y": ["a"]}], status=len(fault))
     assert (report.exists(), config.read_text()) == (False, "alpha = 2")
+
+
+def test_a_positive_class_that_comes_after_many_others_gets_its_thresholds(report, tmp_path):
+    records = [{"note": f"word{c}", "y": f"c{c}"} for c in [*range(300)] * 4]
+    page = report("--positive", "c290", "--output", tmp_path / "out.jsonl", of=records)
+    assert page.text_content("#chart-thresholds h2") == "Flagging c290"
+    lines = map(json.loads, (tmp_path / "out.jsonl").read_text().splitlines())
+    scores = [line["probabilities"].get("c290", 0) for line in lines]
+    auc = roc_auc_score([record["y"] == "c290" for record in records], scores)
+    shown = page.locator("dl div", has_text="ROC AUC").locator("dd").text_content()
+    assert float(shown) == pytest.approx(auc, abs=0.005)
+    assert "among the first 256 classes" in page.text_content("#chart-confused p")
 
 
 def test_a_report_of_nothing_says_so(report):
