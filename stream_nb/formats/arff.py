@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from stream_nb.errors import RecordError, StreamNBError
 from stream_nb.formats.format import Cut, TextTable
-from stream_nb.formats.grid import is_sparse
 from stream_nb.formats.lines import find_lines
 from stream_nb.native.arrays import Array
 from stream_nb.settings import Field, Kind
@@ -24,6 +23,7 @@ _ATTRIBUTE = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 _DATA = re.compile(rb"(?:^|[\r\n])[ \t]*@data[^\r\n]*(?:\r\n|\n|\r(?=[^\n]))", re.IGNORECASE)
+_FEW_CELLS = 1 << 20
 _KINDS: dict[str, Kind] = {
     "numeric": "numeric",
     "real": "numeric",
@@ -98,7 +98,7 @@ class _Rows(TextTable):
     def columns(self, numeric: Collection[str]) -> tuple["pl.DataFrame | None", Array]:
         import polars as pl
 
-        if is_sparse(len(self.data), self.size, len(self.names)):
+        if self.size * len(self.names) > max(2 * len(self.data), _FEW_CELLS):  # it is sparse
             return super().columns(numeric)
         lines = pl.Series(self.texts(), dtype=pl.String)
         if b"\t" in self.data:

@@ -1,11 +1,10 @@
-"""The scanner of delimited text: finds the rows, checks them, and copies their cells to a grid."""
+"""The scanner of delimited text: finds the rows, checks them, and notes where their cells lie."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from stream_nb.formats.format import PLACE
-from stream_nb.formats.grid import CELL, ROW
 from stream_nb.formats.lines import (
     QUOTE,
     SPACE,
@@ -18,12 +17,13 @@ from stream_nb.formats.lines import (
     whole_lines,
 )
 from stream_nb.native.arrays import NONE, Array
-from stream_nb.native.byte_ops import same_bytes
-from stream_nb.native.decorators import inlined, kernel
+from stream_nb.native.byte_search import BLOCK, count, marks_at, next_mark
+from stream_nb.native.decorators import inlined, kernel, trailing_zeros
+from stream_nb.records.cells import ROW, SEPARATOR, SPAN, Cells
 from stream_nb.records.limits import MAX_RECORD_BYTES
 
-# `cells` is how many the row has, or a fault. A row that does not fit is empty in the grid.
-SCANNED = np.dtype([("cells", "i8"), ("fits", "i8"), ("grid_end", "i8")])
+# `cells` is how many the row has, or a fault. `size` is the bytes in them.
+SCANNED = np.dtype([("cells", "i8"), ("size", "i8")])
 UNCLOSED, CONTROL = -1, -2
 _UNFINISHED = -3  # a quote is open at the end of the bytes
 
@@ -40,7 +40,7 @@ class Layout(NamedTuple):
     stray_quotes: bool = False  # whether the writer leaves cells with quotes in them unquoted
     width: int = 0  # the columns that every row has; 0 for any number
     full_width: int = 0  # with the unnamed columns after those, which a row may leave out
-    header: bytes = b""  # as a row of the grid
+    header: tuple[bytes, ...] = ()
 
 
 class _Rules(NamedTuple):
@@ -57,73 +57,87 @@ class Scan(NamedTuple):
 
     places: Array
     rows: Array
-    grid: Array
+    found: Cells  # a row that does not fit has none
     size: int
     lines: int
 
-    def grid_row(self, row: int) -> bytes:
-        ends = self.rows["grid_end"]
-        return self.grid[ends[row - 1] if row else 0 : ends[row]].tobytes()
+    def spans(self, row: int) -> Array:
+        first, width = self.found.rows[row].item()
+        return self.found.spans[first : first + width]
+
+    def written(self, row: int) -> list[bytes]:
+        data = self.found.data.data
+        return [data[start:end].tobytes() for start, end in self.spans(row).tolist()] or [b""]
 
     def cells(self, row: int, errors: str = "strict") -> list[str]:
-        return self.grid_row(row)[:-1].decode(errors=errors).split(chr(CELL))[1:]
+        return (
+            bytes([SEPARATOR]).join(self.written(row)).decode(errors=errors).split(chr(SEPARATOR))
+        )
 
 
 def scan(data: bytes, layout: Layout, limit: int, final: bool) -> Scan:
     """Up to `limit` rows. Blank rows and repeats of the header are skipped."""
-    text = whole_lines(data, final)
+    text, separator = whole_lines(data, final), ord(layout.separator)
     limit = min(limit, len(text))
     places, rows = np.empty(limit, PLACE), np.empty(limit, SCANNED)
-    grid = np.empty(len(text) + 2 * limit + 2, np.uint8)
+    cells = Cells(text, np.empty(count(text, separator) + limit + 1, SPAN), np.empty(limit, ROW))
     rules = _Rules(
-        ord(layout.separator),
+        separator,
         layout.width,
         layout.full_width,
         _ROWS_IF_STRAY if layout.stray_quotes else _ROWS_IF_QUOTED,
     )
-    header = np.frombuffer(layout.header, np.uint8)
-    found, size, lines, filled = _scan(text, rules, header, final, places, rows, grid)
-    return Scan(places[:found], rows[:found], grid[:filled], min(size, len(data)), lines)
+    header = np.frombuffer(b"".join(name + bytes([SEPARATOR]) for name in layout.header), np.uint8)
+    found, size, lines, escaped = _scan(cells, rules, header, final, places, rows)
+    if escaped:
+        text = text[:size].copy()
+        _unescape(text, cells.spans[:escaped])
+        text.flags.writeable = False
+    cells = Cells(text, cells.spans, cells.rows[:found])
+    return Scan(places[:found], rows[:found], cells, min(size, len(data)), lines)
 
 
 @kernel
 def _scan(
-    data: Array,
-    rules: _Rules,
-    header: Array,
-    final: bool,
-    places: Array,
-    rows: Array,
-    grid: Array,
+    found: Cells, rules: _Rules, header: Array, final: bool, places: Array, rows: Array
 ) -> tuple[int, int, int, int]:
-    separator, width = rules.separator, rules.width
-    found = at = lines = filled = 0
-    while at < len(data) and found < len(places):
+    """Returns the rows, bytes and line ends, and how many spans `_unescape` must go through."""
+    data, spans, width = found.data, found.spans, rules.width
+    row = at = lines = first = escaped = 0
+    while at < len(data) and row < len(places):
         start = skip_bom(data, at)
-        end, breaks = line_end(data, start), 0
-        out = filled + 1 + end - start
-        cells = _copy_plain(data[start:end], separator, grid[filled:out])
         no_more = final or len(data) - start > MAX_RECORD_BYTES
-        if not cells:
-            end, out, cells, breaks = _read_any(data, start, rules, no_more, grid, filled)
+        end, cells, size, breaks, doubled = _read_any(data, start, rules, no_more, spans, first)
         if cells == _UNFINISHED and not no_more:
             break
         written = cells
-        while 0 < width < cells and grid[out - 1] == CELL:  # trailing separators
-            out, cells = out - 1, cells - 1
+        while 0 < width < cells and spans[first + cells - 1].start == spans[first + cells - 1].end:
+            cells -= 1  # trailing separators
         fits = _fits(written, rules) or cells == width or (cells > 0 and not width)
         if cells in (_UNFINISHED, UNCLOSED) or (breaks and width and not fits):
             # Refuse this line alone, so that an open quote cannot swallow the rows after it.
             end, cells, breaks = line_end(data, start), UNCLOSED, 0
-        if cells < 0 or not (out - filled == cells or same_bytes(grid[filled:out], header)):
-            if not fits:
-                grid[filled], out, cells = CELL, filled + 1, cells if cells < 0 else written
-            grid[out], filled = ROW, out + 1
-            places[found].start, places[found].end, places[found].line = start, end, lines
-            rows[found].cells, rows[found].fits, rows[found].grid_end = cells, fits, filled
-            found += 1
+        if cells < 0 or (size and not _is_header(data, spans, first, cells, size, header)):
+            places[row].start, places[row].end, places[row].line = start, end, lines
+            rows[row].cells, rows[row].size = cells if fits or cells < 0 else written, size
+            found.rows[row].first, found.rows[row].width = first, cells * fits
+            row, first = row + 1, first + cells * fits
+            escaped = first if doubled else escaped
         at, lines = after_line_end(data, end), lines + breaks + 1
-    return found, at, lines, filled
+    return row, at, lines, escaped
+
+
+@kernel
+def _unescape(text: Array, spans: Array) -> None:
+    """Halves the doubled quotes in each cell whose span is reversed."""
+    for span in spans:
+        if span.start > span.end:
+            at, end = np.int64(span.end), np.int64(span.start)
+            span.start = out = at
+            while at < end:
+                byte = text[np.uint64(out)] = text[np.uint64(at)]
+                at, out = at + 1 + (byte == QUOTE), out + 1
+            span.end = out
 
 
 @inlined
@@ -132,97 +146,116 @@ def _fits(cells: int, rules: _Rules) -> bool:
 
 
 @inlined
-def _copy_plain(line: Array, separator: int, copy: Array) -> int:
-    """Copies a line and counts its cells: 0 if it has quotes, controls or padding. No branches."""
-    if not len(line) or line[0] == SPACE or line[-1] == SPACE:
-        return 0
-    mark, odd, cells = np.uint8(separator), np.uint8(0), np.int32(1)
-    copy[0], spaces = CELL, np.uint8(0)
-    for i in range(len(line)):
-        byte = line[np.uint64(i)]
-        copy[np.uint64(i + 1)] = np.uint8(CELL) if byte == mark else byte
-        cells = np.int32(cells + (byte == mark))
-        odd = np.uint8(odd | (byte == QUOTE) | ((byte < SPACE) & (byte != mark)))
-        spaces = np.uint8(spaces | (byte == SPACE))
-    for i in range(len(line) if spaces else 0):
-        a, b = copy[np.uint64(i)], copy[np.uint64(i + 1)]
-        odd = np.uint8(odd | ((a == SPACE) & (b == CELL)) | ((a == CELL) & (b == SPACE)))
-    return 0 if odd else int(cells)
+def _is_header(data: Array, spans: Array, first: int, cells: int, size: int, header: Array) -> bool:
+    if size + cells != len(header):
+        return False
+    known = 0
+    for span in spans[first : first + cells]:
+        at, end = np.int64(min(span.start, span.end)), max(span.start, span.end)
+        while at < end and data[at] == header[known]:
+            at, known = at + 1 + (data[at] == QUOTE and span.start > span.end), known + 1
+        if at < end or header[known] != SEPARATOR:
+            return False
+        known += 1
+    return True
 
 
 @inlined
 def _read_any(
-    data: Array, start: int, rules: _Rules, final: bool, grid: Array, filled: int
-) -> tuple[int, int, int, int]:
+    data: Array, start: int, rules: _Rules, final: bool, spans: Array, first: int
+) -> tuple[int, int, int, int, int]:
     """`_read_row` with quoting, or without it if the row's quotes turn out to be text."""
     quoting = True
     while True:
-        end, out, cells, breaks = _read_row(data, start, rules.separator, quoting, grid, filled)
-        if not (quoting and _quotes_are_text(data, start, rules, cells, breaks, final)):
-            return end, out, cells, breaks
+        row = _read_row(data, start, rules.separator, quoting, spans, first)
+        if not (quoting and _quotes_are_text(data, start, rules, row[1], row[3], final)):
+            return row
         quoting = False
 
 
 @inlined
 def _read_row(
-    data: Array, at: int, separator: int, quoting: bool, grid: Array, out: int
-) -> tuple[int, int, int, int]:
-    """Copies a row. Returns its end, the end of its copy, its cells or fault, and its breaks."""
-    cells = breaks = 0
-    control = False
+    data: Array, at: int, separator: int, quoting: bool, spans: Array, first: int
+) -> tuple[int, int, int, int, int]:
+    """Returns its end, its cells or fault, their size, its line breaks and its doubled quotes.
+
+    The span of a cell with doubled quotes is reversed.
+    """
+    cell, block, marks = first, at, marks_at(data, at, separator, separator)
+    size = breaks = doubled = control = 0
     while True:
-        grid[np.uint64(out)] = CELL
-        first = out = out + 1
-        at, cells = _skip_spaces(data, at, separator), cells + 1
-        if quoting and data[np.uint64(at)] == QUOTE:
-            close, inside = _closing_quote(data, at + 1)
-            if close == NONE:
-                return at, out, _UNFINISHED, inside
-            after = _skip_spaces(data, close + 1, separator)
-            if data[after] == separator or is_line_end(data[after]):
-                out, found = _copy_quoted(data, at + 1, close, grid, out)
-                at, breaks, control = after, breaks + inside, control or found
-            elif inside:
-                return at, out, UNCLOSED, inside
-        byte = data[np.uint64(at)]
-        while byte != separator and (byte > CELL or not is_line_end(byte)):
-            control |= byte | 1 == CELL
-            grid[np.uint64(out)] = byte
-            at, out = at + 1, out + 1
-            byte = data[np.uint64(at)]
-        while out > first and grid[np.uint64(out - 1)] == SPACE:
-            out -= 1
-        if byte != separator:
-            return at, out, CONTROL if control else cells, breaks
+        start, close, pairs = at, NONE, 0
+        if data[np.uint64(at)] <= QUOTE and data[np.uint64(at)] != separator:
+            at = start = _skip_spaces(data, at, separator)
+            if quoting and data[np.uint64(at)] == QUOTE:
+                close, inside, pairs, controls = _closing_quote(data, at + 1)
+                if close == NONE:
+                    return at, _UNFINISHED, 0, inside, 0
+                after = _skip_spaces(data, close + 1, separator)
+                if data[np.uint64(after)] == separator or is_line_end(data[np.uint64(after)]):
+                    start, at = _after_spaces(data, at + 1), after
+                    breaks, doubled, control = breaks + inside, doubled + pairs, control + controls
+                elif inside:
+                    return at, UNCLOSED, 0, inside, 0
+                else:
+                    close, pairs = NONE, 0
+            block, marks = at, marks_at(data, at, separator, separator)
+        at, block, marks, controls = _cell_end(data, block, marks, separator)
+        end, control = at if close == NONE else close, control + controls
+        while data[np.uint64(max(end - 1, 0))] == SPACE and end > start:
+            end -= 1
+        span = spans[np.uint64(cell)]
+        span.start, span.end = (end, start) if pairs else (start, end)
+        cell, size = cell + 1, size + end - start
+        if data[np.uint64(at)] != separator:
+            return at, CONTROL if control else cell - first, size - doubled, breaks, doubled
         at += 1
 
 
 @inlined
-def _closing_quote(data: Array, at: int) -> tuple[int, int]:
-    """The closing quote's position, or NONE, and the line breaks before it."""
-    breaks = 0
-    while at < len(data):
-        if data[at] == QUOTE:
-            if data[at + 1] != QUOTE:
-                return at, breaks
-            at += 1
-        elif ends_line(data, at):
-            breaks += 1
-        at += 1
-    return NONE, breaks
+def _cell_end(
+    data: Array, block: int, marks: np.uint64, separator: int
+) -> tuple[int, int, np.uint64, int]:
+    """The next separator or line end; the block and its marks after that; the controls passed."""
+    controls = 0
+    while True:
+        while not marks:
+            block += BLOCK
+            marks = marks_at(data, block, separator, separator)
+        at = block + trailing_zeros(marks)
+        byte, marks = data[np.uint64(at)], marks & marks - np.uint64(1)
+        if byte == separator or is_line_end(byte):
+            return at, block, marks, controls
+        controls += _is_refused(byte)
 
 
 @inlined
-def _copy_quoted(data: Array, at: int, close: int, grid: Array, out: int) -> tuple[int, bool]:
-    """Returns the end of the copy, and whether it holds one of the grid's separators."""
-    control = False
-    while data[at] == SPACE:
+def _closing_quote(data: Array, at: int) -> tuple[int, int, int, int]:
+    """The closing quote's position, or NONE; the line breaks, doubled quotes and controls."""
+    breaks = pairs = controls = 0
+    while True:
+        at = next_mark(data, at, QUOTE, QUOTE)
+        if at >= len(data):
+            return NONE, breaks, pairs, controls
+        if data[np.uint64(at)] != QUOTE:
+            breaks, controls = breaks + ends_line(data, at), controls + _is_refused(data[at])
+        elif data[np.uint64(at + 1)] == QUOTE:
+            at, pairs = at + 1, pairs + 1
+        else:
+            return at, breaks, pairs, controls
         at += 1
-    while at < close:
-        control |= data[at] | 1 == CELL
-        grid[out] = data[at]
-        at, out = at + (2 if data[at] == QUOTE else 1), out + 1
-    return out, control
+
+
+@inlined
+def _is_refused(byte: int) -> bool:
+    return byte | 1 == SEPARATOR
+
+
+@inlined
+def _after_spaces(data: Array, at: int) -> int:
+    while data[np.uint64(at)] == SPACE:
+        at += 1
+    return at
 
 
 @inlined

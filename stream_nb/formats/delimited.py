@@ -3,7 +3,8 @@
 import functools
 import logging
 from collections.abc import Collection
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -12,16 +13,18 @@ from stream_nb.formats import csv_scan
 from stream_nb.formats.csv_scan import Scan
 from stream_nb.formats.dialect import Dialect, is_note, is_totals_row
 from stream_nb.formats.format import Cut, TextTable
-from stream_nb.formats.grid import is_sparse, read_grid
-from stream_nb.formats.number_marks import localised, without_marks
+from stream_nb.formats.number_marks import Style, localised, plain_mark, without_marks
 from stream_nb.native.arrays import Array
-
-if TYPE_CHECKING:
-    import polars as pl
+from stream_nb.records.batch import any_too_large
+from stream_nb.records.cells import NO_COLUMN, Column, without_rows
+from stream_nb.records.grid import Grid
+from stream_nb.records.number_parser import UNSURE, read_numbers
 
 log = logging.getLogger(__name__)
 
 _FOOTER_ROWS = 20  # a row of totals, and the notes below it
+_FEW_MARKED = 0.02  # of the rows; so many numbers with marks are quicker to read by row
+_LOOKED_AT = 16  # cells that are no plain numbers, to see whether they have marks
 _FAULTS = {
     csv_scan.UNCLOSED: "a quote opens a cell, and the row does not end properly after it",
     csv_scan.CONTROL: "the row holds the control character U+001E or U+001F",
@@ -79,9 +82,9 @@ class _Rows(TextTable):
     def __init__(self, data: bytes, first_line: int, scan: Scan, dialect: Dialect) -> None:
         super().__init__(data, scan.places, first_line)
         self._scan, self._dialect, self._styles = scan, dialect, dialect.styles
-        self._misfits = scan.rows["fits"] == 0
-        width = dialect.layout.width
-        self.names = dialect.names[: scan.rows["cells"].max(initial=width, where=~self._misfits)]
+        widths, width = scan.found.rows["width"], dialect.layout.width
+        self._misfits = widths == 0
+        self.names = dialect.names[: widths.max(initial=width)]
         self.naming = _HEADED if dialect.layout.header else _NUMBERED
         # Values could be mistaken for fewer names than three, or for numbered ones.
         header = self.names[:width]
@@ -104,37 +107,45 @@ class _Rows(TextTable):
         values = map(localised, texts, self._styles.values())
         return dict(zip(self.names, values, strict=True))
 
-    def columns(self, numeric: Collection[str]) -> tuple["pl.DataFrame | None", Array]:
-        if is_sparse(len(self._scan.grid), self.size, len(self.names)):
-            return super().columns(numeric)
-        styles = {name: self._styles[name] for name in numeric}
-        plain = {name for name, style in styles.items() if style.mark != "," and not style.unit}
-        unclear = {name for name in plain if styles[name].point_is_unclear}
-        if unclear and self._has("."):
-            plain -= unclear
-        frame, irregular = read_grid(self._scan.grid, self.size, self.names, plain)
-        has_commas = functools.cache(lambda: self._has(","))  # rarer marks are left to `record`
-        types = dict(zip(self.names, frame.dtypes, strict=True))
-        marked = [
-            without_marks(name, style)
-            for name, style in styles.items()
-            if not types[name].is_float() and (name not in plain or has_commas())
-        ]
-        irregular |= self.unreadable() | self._misfits
-        irregular[self._like_headers(frame.to_series())] = True
-        return frame.with_columns(marked) if marked else frame, irregular
+    def columns(self, numeric: Collection[str]) -> tuple[Grid, Array]:
+        return self._grid
 
-    def _verbatim(self, column: str) -> tuple[list[Any], Array]:
-        cells, irregular = super()._verbatim(column)
-        return [cell or "" for cell in cells], irregular
+    @functools.cached_property
+    def _grid(self) -> tuple[Grid, Array]:
+        cells = without_rows(self._scan.found, unreadable := self.unreadable())
+        grid = _StyledGrid(cells, Grid.numbered(self.names), list(self._styles.values()))
+        irregular = unreadable | self._misfits
+        irregular[self._like_headers(grid.column(self.names[0]))] = True
+        return grid, irregular
 
-    def _like_headers(self, first: "pl.Series") -> Array:
+    def _like_headers(self, first: Column) -> Array:
         """The rows that are as long as the header, and begin with a name."""
-        length = len(" ".join(self._headings).encode()) + 2
-        rows = np.flatnonzero(np.diff(self._scan.rows["grid_end"], prepend=0) == length)
-        if first.dtype.is_float() or not self._headings:
-            return rows[:0]  # a name among numbers is irregular anyway
-        return np.extract(first.gather(rows).is_in(self.names).fill_null(False).to_numpy(), rows)
+        rows = np.flatnonzero(self._scan.rows["size"] == len("".join(self._headings).encode()))
+        if not (self._headings and len(rows)):
+            return rows[:0]
+        cells, positions = first.of_rows(rows).distinct()
+        names = {name.encode() for name in self._headings}
+        return np.extract(np.array(list(map(names.__contains__, cells)))[positions], rows)
 
-    def _has(self, mark: str) -> bool:
-        return bool((self._scan.grid == ord(mark)).any())
+
+@dataclass(frozen=True)
+class _StyledGrid(Grid):
+    """A grid whose columns may have decimal commas, thousands marks and units."""
+
+    styles: list[Style]
+
+    def numbers(self, names: list[str]) -> Array:
+        columns = [self.numbering.get(name, NO_COLUMN) for name in names]
+        styles = [Style() if column == NO_COLUMN else self.styles[column] for column in columns]
+        numbers = read_numbers(self.cells, columns, b"".join(map(plain_mark, styles)))
+        if not any_too_large(numbers.reshape(-1)):
+            return numbers
+        is_unsure = numbers == UNSURE
+        for slot in np.flatnonzero(is_unsure.sum(axis=0) > _FEW_MARKED * len(numbers)):
+            rows = np.flatnonzero(is_unsure[:, slot])
+            cells, style = Column(self.cells.of_rows(rows), columns[slot]), styles[slot]
+            some = cells.of_rows(slice(_LOOKED_AT)).texts()
+            if any(localised(cell, style) is not cell for cell in some):  # and not, say, times
+                plain = Column.of_series(without_marks(cells.series(), style))
+                numbers[rows, slot] = read_numbers(plain.cells, [0], b".")[:, 0]
+        return numbers

@@ -78,9 +78,9 @@ def sniff(head: bytes, options: ReadOptions, final: bool) -> Dialect | None:
         filled = statistics.mode([len(_trimmed(row)) for row in rows[::-1]])
         width = min(max(filled, len(_trimmed(rows[0]))), len(rows[0]))
         names = _names(rows[0][: max(width, MAX_FIELDS)], options)
-        header = b"\x1f".join(sample.found.grid_row(top)[:-1].split(b"\x1f")[: width + 1])
+        header = tuple(sample.found.written(top)[:width])
     else:
-        width, header = statistics.mode(list(map(len, rows))), b""
+        width, header = statistics.mode(list(map(len, rows))), ()
         names = [str(i + 1) for i in range(width)]
     if not 0 < width <= MAX_FIELDS:
         raise StreamNBError(

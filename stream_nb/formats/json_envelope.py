@@ -13,8 +13,9 @@ import numpy as np
 
 from stream_nb.formats.decoding import Chunks
 from stream_nb.formats.format import ReadOptions
+from stream_nb.formats.json_escapes import BACKSLASH, BEGIN
 from stream_nb.formats.json_formats import JsonDocument
-from stream_nb.formats.json_scan import BACKSLASH, BEGIN, CLOSE, END, OPEN
+from stream_nb.formats.json_scan import CLOSE, END, OPEN
 from stream_nb.formats.lines import QUOTE
 from stream_nb.native.arrays import Array
 from stream_nb.native.decorators import kernel

@@ -3,7 +3,8 @@
 import numpy as np
 
 from stream_nb.formats.format import PLACE, Cut
-from stream_nb.formats.json_scan import BACKSLASH, BEGIN, CLOSE, COMMA, END, OPEN
+from stream_nb.formats.json_escapes import BACKSLASH, BEGIN
+from stream_nb.formats.json_scan import CLOSE, COMMA, END, OPEN
 from stream_nb.formats.json_table import JsonTable
 from stream_nb.formats.lines import (
     QUOTE,

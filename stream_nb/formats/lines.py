@@ -4,10 +4,10 @@ import numpy as np
 
 from stream_nb.formats.format import PLACE
 from stream_nb.native.arrays import Array
+from stream_nb.native.byte_search import next_mark
 from stream_nb.native.decorators import inlined, kernel
 
 TAB, LF, CR, SPACE, QUOTE = b'\t\n\r "'
-_STRIDE = 32  # bytes
 
 
 def find_lines(data: bytes, limit: int, final: bool) -> tuple[Array, int, int]:
@@ -45,17 +45,11 @@ def _find(data: Array, places: Array) -> tuple[int, int, int]:
 @inlined
 def line_end(data: Array, at: int) -> int:
     """Where the next line end begins. The data must end in one."""
-    while at + _STRIDE <= len(data):
-        found = np.uint8(0)
-        for i in range(_STRIDE):  # with no branch, so that it vectorises
-            byte = data[np.uint64(at + i)]
-            found = np.uint8(found | (byte == LF) | (byte == CR))
-        if found:
-            break
-        at += _STRIDE
-    while not is_line_end(data[np.uint64(at)]):
+    while True:
+        at = next_mark(data, at, LF, CR)
+        if is_line_end(data[np.uint64(at)]):
+            return at
         at += 1
-    return at
 
 
 @inlined

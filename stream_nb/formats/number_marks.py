@@ -87,11 +87,16 @@ def localised(cell: str, style: Style) -> str:
     return number
 
 
-def without_marks(name: str, style: Style) -> "pl.Expr":
+def plain_mark(style: Style) -> bytes:
+    """The decimal mark of a number that has no other. A digit where even a point is unclear."""
+    return b"0" if style.point_is_unclear else (style.mark or ".").encode()
+
+
+def without_marks(cells: "pl.Series", style: Style) -> "pl.Series":
     """`localised` for a whole column, leaving the rare cases to it."""
     import polars as pl
 
-    cell = bare = pl.col(pl.escape_regex(name).join("^$"))
+    cell = bare = pl.first()
     if style.unit:
         bare = cell.str.replace(style.unit_pattern, "${1}")
     mark = style.mark or ","
@@ -101,7 +106,7 @@ def without_marks(name: str, style: Style) -> "pl.Expr":
     plain = bare.str.replace_all(_THOUSANDS[mark], "").str.replace(mark, ".", literal=True)
     if style.point_is_unclear:
         cell = pl.when(bare.str.contains(_EITHER)).then(cell + ",").otherwise(cell)
-    return pl.when(fits).then(plain).otherwise(cell)
+    return cells.to_frame().select(pl.when(fits).then(plain).otherwise(cell)).to_series()
 
 
 def _signs(cells: Sequence[str]) -> Style:

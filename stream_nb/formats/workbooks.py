@@ -6,7 +6,7 @@ import logging
 import re
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice, pairwise, zip_longest
+from itertools import islice, zip_longest
 from typing import Any
 
 import numpy as np
@@ -28,7 +28,7 @@ MAX_SHEET_CELLS = 50_000_000  # in the rectangle around a sheet's values, which 
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]{1,3})(\d{1,9})"[^<>/]*>')
 _SHARED_CELL = re.compile(rb' t="s"[^<>]*><(?:\w+:)?v>(\d{1,9})<')
 _SHARED_TEXT = re.compile(rb"<(?:\w+:)?si[ >/]")
-_GRID_CELL = re.compile(b"\x1f([^\x1f\x1e]*)")
+_CELLS_AT_ONCE = 32
 _TOP_ROWS = 20
 
 
@@ -143,15 +143,16 @@ def transposed(
         raise StreamNBError(f"{name} cannot be transposed: check the quotes on line {line}.")
     del data
     _check_size(len(found.rows) * found.rows["cells"].max(initial=0), name)
-    rows = (
-        (
-            cell[1].decode(errors="surrogateescape")
-            for cell in _GRID_CELL.finditer(found.grid.data, *span)
-        )
-        for span in pairwise([0, *found.rows["grid_end"]])
-    )
+    rows = (_decoded(found.found.data.data, found.spans(row)) for row in range(len(found.rows)))
     text = _as_csv(b"", zip_longest(*rows, fillvalue=""), layout.separator)
     return text, options._replace(format="csv", separator=layout.separator)
+
+
+def _decoded(data: memoryview, spans: Array) -> Iterator[str]:
+    """A row's cells, with few of them in Python's memory at a time."""
+    for first in range(0, len(spans), _CELLS_AT_ONCE):
+        for start, end in spans[first : first + _CELLS_AT_ONCE].tolist():
+            yield str(data[start:end], "utf-8", "surrogateescape")
 
 
 def _joined(chunks: Iterator[bytes], name: str) -> bytes:

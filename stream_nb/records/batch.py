@@ -68,15 +68,44 @@ class TypedRows(NamedTuple):
         return Typed(numbers[row].tolist(), binned[row].tolist(), cells)
 
 
-def blank_rows(size: int, schema: Schema, numbers: Array | None = None) -> Rows:
-    """Rows with every other value missing, which are neither scored nor learned."""
-    steps = np.zeros(size, STEP)
-    steps["label"], steps["slot"], steps["weight"], steps["time"] = NONE, NONE, 1.0, np.nan
-    if numbers is None:
-        numbers = np.full((size, len(schema.groups[NUMBERS])), np.nan)
+class Buffer:
+    """Bytes that grow at their end."""
+
+    def __init__(self) -> None:
+        self.room, self.size = np.empty(0, np.uint8), 0
+
+    def reserve(self, more: int) -> None:
+        if self.size + more > len(self.room):
+            old, self.room = self.room, np.empty(2 * self.size + more, np.uint8)
+            self.room[: self.size] = old[: self.size]
+
+    def add(self, data: bytes) -> int:
+        """Returns where they begin."""
+        self.reserve(len(data))
+        start, self.size = self.size, self.size + len(data)
+        self.room[start : self.size] = np.frombuffer(data, np.uint8)
+        return start
+
+    def finish(self) -> Array:
+        """The bytes, read-only, and with the spare room given back."""
+        self.room.resize(self.size, refcheck=False)
+        self.room.flags.writeable = False
+        return self.room
+
+
+def blank_steps(size: int) -> Array:
+    """Steps that neither score nor learn."""
+    step = np.zeros(1, STEP)
+    step["label"], step["slot"], step["weight"], step["time"] = NONE, NONE, 1.0, np.nan
+    return step.repeat(size)
+
+
+def blank_rows(size: int, schema: Schema) -> Rows:
+    """Rows with every value missing, which are neither scored nor learned."""
+    numbers = np.full((size, len(schema.groups[NUMBERS])), np.nan)
     binned = np.full((size, len(schema.groups[BINNED])), np.nan)
     cells = np.zeros((size, len(schema.groups[COUNTED]), 2), np.int64)
-    return Rows(steps, numbers, binned, cells, np.frombuffer(b"", np.uint8))
+    return Rows(blank_steps(size), numbers, binned, cells, np.frombuffer(b"", np.uint8))
 
 
 @kernel

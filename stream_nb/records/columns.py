@@ -1,108 +1,87 @@
-"""Typing by column, with polars. It marks the rows that must be typed by row after all."""
+"""Typing by column, in compiled loops. It marks the rows that must be typed by row after all."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import polars as pl
 
-from stream_nb.model.terms import calendar_cell, category_cell
+from stream_nb.model.terms import MARK, calendar_cell
 from stream_nb.native.arrays import Array
 from stream_nb.records import values
-from stream_nb.records.batch import Distinct, any_too_large, pack, spans_of
+from stream_nb.records.batch import Buffer, Distinct, any_too_large, pack
 from stream_nb.records.case_folding import fold_all
+from stream_nb.records.cells import Column
+from stream_nb.records.grid import Grid
 from stream_nb.records.limits import MAX_NUMBER
-from stream_nb.records.table import unnamed
+from stream_nb.records.number_parser import UNSURE
+from stream_nb.records.time_parser import read_times
 
-_BEFORE_SPELLING = category_cell("", " ")[:-1]
-_MANY = 256  # distinct categories
+if TYPE_CHECKING:
+    import polars as pl
+
 _SHORT = 2048  # rows, which a dict gets through before polars has planned its query
-_SIMPLE = r"^(?:[A-Za-z][ -~]{2,}[!-~]|[1-9][0-9]*)$"  # lowering it gives its key
 _USUAL_EPOCHS = (3e8, 1e10)  # in seconds. Outside lie the dates that are written as one number
-_ISO_TIME = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:[0-5]\d(\.\d{1,6})?(Z|[+-][01]\d:[0-5]\d)?$"
-
-
-Cells = tuple[Array, bytes]  # each row's start and end, in these bytes
+_LIST = bytes([MARK])
 
 
 class Columns:
-    """Some rows of a frame, whose columns bear the schema's names. An absent column is missing.
+    """Some rows of a grid, whose columns bear the schema's names. An absent column is missing.
 
     Each method reads columns as one type of value, and marks in `by_row` the rows whose value is
-    unusual or may be refused. What it returns for those rows means nothing.
+    unusual or may be refused. What it returns for those rows means nothing. Those for categories,
+    texts and calendars return each row's start and end in `buffer`.
     """
 
-    def __init__(self, frame: pl.DataFrame) -> None:
-        self._frame, self._types = frame, dict(zip(frame.columns, frame.dtypes, strict=True))
-        self._size = frame.height
-        self.by_row = np.zeros(frame.height, np.bool_)
+    def __init__(self, grid: Grid, bags: Mapping[str, "pl.DataFrame"]) -> None:
+        self._grid = grid
+        self._begin(grid.columns, len(grid.cells.rows), bags)
+
+    def _begin(self, names: list[str], size: int, bags: Mapping[str, "pl.DataFrame"]) -> None:
+        self.names, self._size, self.bags = names, size, bags
+        self.by_row, self.buffer = np.zeros(size, np.bool_), Buffer()
+        for name in bags.keys() & names:  # a record may have two of one name
+            rows = bags[name]["row"].to_numpy()
+            self.by_row[rows] |= self.present(name, inside=True)[rows]
 
     def numbers(self, names: list[str]) -> Array:
         """A matrix with a column for each name."""
-        if all(type(self._types.get(name)) is pl.Float64 for name in names):
-            matrix: Array = np.array(self._frame[names].to_numpy(), order="C")
-        else:
-            matrix = np.stack([self._floats(self._scalars(n)).to_numpy() for n in names], axis=1)
-        if any_too_large(matrix.reshape(-1)):
-            self.by_row |= (np.abs(matrix) > MAX_NUMBER).any(axis=1)
-        return matrix
+        return self._checked(self._floats(names))
 
-    def categories(self, name: str, convert: Callable[[Any], bytes], case_sensitive: bool) -> Cells:
-        found = self.distinct(name)
-        if len(found.values) > _MANY and isinstance(found.values[0], str):
-            spans, data = _many_categories(pl.Series(found.values), convert, case_sensitive)
-        else:
-            spans, data = pack(list(map(convert, found.values)))
-        return spans.take(found.positions, axis=0), data
+    def categories(self, name: str, convert: Callable[[Any], bytes], case_sensitive: bool) -> Array:
+        return self._folded(name, convert, case_sensitive, as_category=True)
 
-    def texts(self, name: str, case_sensitive: bool) -> Cells:
-        if self._types.get(name) == pl.List(pl.String):
-            return _token_lists(unnamed(self._frame[name]), case_sensitive)
-        column = self._scalars(name)
-        if column is None:
-            return np.zeros((self._size, 2), np.int64), b""
-        if column.dtype != pl.String:
-            return pack([values.to_text(value, case_sensitive) for value in column.to_list()])
-        spans, text = _joined(column)
-        data, spans, left = fold_all(text, spans, case_sensitive)
-        exact = b""
-        if left.any():
-            cells = [values.to_text(text, case_sensitive) for text in column.filter(left).to_list()]
-            spans[left], exact = pack(cells, len(data))
-        return spans, b"".join([data.data, exact])
+    def texts(self, name: str, case_sensitive: bool) -> Array:
+        spans = self._own_texts(name, case_sensitive)
+        if name in self.bags:
+            from stream_nb.records.bags import add_bag
 
-    def calendars(self, name: str) -> Cells:
-        times = self._datetimes(name, own_clock=True)
-        if times is None:
-            seconds = values.epoch_seconds(self._plain_numbers(name))
-            unusual = (seconds < _USUAL_EPOCHS[0]) | (seconds > _USUAL_EPOCHS[1])
-            self.by_row |= unusual
-            whole = pl.Series(np.where(unusual, np.nan, seconds), nan_to_null=True).cast(pl.Int64)
-            times = (whole * 1000).cast(pl.Datetime("ms"))
-        hours, weekdays, months = (
-            part.cast(pl.Int32) for part in (times.dt.hour(), times.dt.weekday(), times.dt.month())
-        )
-        found = distinct(hours * 256 + weekdays * 16 + months)
-        cells = [calendar_cell(n >> 8, n >> 4 & 15, n & 15) if n else b"" for n in found.values]
-        spans, data = pack(cells)
-        return spans.take(found.positions, axis=0), data
+            self.by_row[add_bag(self.bags[name], case_sensitive, spans, self.buffer)] = True
+        return spans
+
+    def calendars(self, name: str) -> Array:
+        seconds = self._seconds(name, own_clock=True)
+        is_time = np.isfinite(seconds)
+        days, hours = np.divmod(np.where(is_time, seconds, 0).astype(np.int64) // 3600, 24)
+        months = days.astype("M8[D]").astype("M8[M]").astype(np.int64) % 12 + 1
+        codes = is_time * (hours << 7 | ((days + 3) % 7 + 1) << 4 | months)
+        is_used = np.bincount(codes) > 0
+        used = np.flatnonzero(is_used).tolist()
+        cells = (calendar_cell(n >> 7, n >> 4 & 7, n & 15) if n else b"" for n in used)
+        spans: Array = self._added(cells).take(is_used.cumsum()[codes] - 1, axis=0)
+        return spans
 
     def distinct(self, name: str) -> Distinct:
-        column = self._scalars(name)
-        return (
-            Distinct([None], np.zeros(self._size, np.int64)) if column is None else distinct(column)
-        )
+        found, lists = _single_values(self._grid.column(name))
+        self.by_row[lists] = True
+        return found
 
     def weights(self, name: str) -> Array:
-        weights = self._plain_numbers(name)
+        weights = self._checked(self._plain_floats(name))
         self.by_row |= weights < 0
         return np.nan_to_num(weights, nan=1.0)
 
     def times(self, name: str, half_life: float) -> Array:
-        if (times := self._datetimes(name, own_clock=False)) is not None:
-            seconds: Array = times.dt.epoch("us").cast(pl.Float64).to_numpy() / 1e6
-        else:
-            seconds = values.epoch_seconds(self._plain_numbers(name))
+        seconds = self._seconds(name, own_clock=False)
         self.by_row |= values.is_future(seconds, half_life)
         return seconds
 
@@ -111,98 +90,88 @@ class Columns:
 
         `inside` an object that a field takes whole, even a missing one shows that it is there.
         """
-        column = unnamed(self._frame[name])
-        present = column.is_not_null()
-        if inside:
-            return present.to_numpy()
-        if column.dtype == pl.String:
-            present &= ~column.is_in(values.MISSING)
-        elif column.dtype.is_float():
-            present &= column.is_not_nan()
-        return present.to_numpy()
+        column = self._grid.column(name)
+        return column.spans()[:, 1] > 0 if inside else column.present()
 
-    def _scalars(self, name: str) -> pl.Series | None:
-        """The column, if it is there and holds single values."""
-        column = unnamed(self._frame[name]) if name in self._types else None
-        if column is None or column.null_count() == self._size:
-            return None
-        if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
-            self.by_row |= column.is_not_null().to_numpy()
-            return None
-        return column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum) else column
+    def is_nested(self, name: str) -> bool:
+        """Whether a column's values may hold other fields."""
+        return False
 
-    def _plain_numbers(self, name: str) -> Array:
+    def _strings(self, name: str) -> Column | None:
+        """The column, if it is one of text."""
+        return self._grid.column(name)
+
+    def _floats(self, names: list[str]) -> Array:
+        """As `read_numbers`."""
+        return self._grid.numbers(names)
+
+    def _plain_floats(self, name: str) -> Array:
         """A column in which a duration is not a number."""
-        self.by_row |= self._types.get(name) == pl.Duration
-        return self.numbers([name])[:, 0]
+        return self._floats([name])[:, 0]
 
-    def _floats(self, column: pl.Series | None) -> pl.Series:
-        if column is not None and column.dtype == pl.Float64:
-            return column
-        if column is not None and column.dtype == pl.Duration:
-            return pl.Series(column.dt.total_microseconds().cast(pl.Float64).to_numpy() / 1e6)
-        if column is None or column.dtype.is_temporal():
-            self.by_row |= False if column is None else column.is_not_null().to_numpy()
-            return pl.Series(np.full(self._size, np.nan))
-        if column.dtype.is_decimal():  # through text, which rounds correctly
-            column = column.cast(pl.String)
-        numbers = column.cast(pl.Float64, strict=False)
-        if numbers.null_count() > column.null_count():
-            failed = (numbers.is_null() & column.is_not_null()).arg_true()
-            missing = column.gather(failed).str.to_lowercase().is_in(values.MISSING_NUMBER)
-            self.by_row[failed.filter(~missing).to_numpy()] = True
+    def _checked(self, numbers: Array) -> Array:
+        if any_too_large(numbers.reshape(-1)):
+            too_large = np.abs(numbers) > MAX_NUMBER
+            self.by_row[np.flatnonzero(too_large) // numbers[0].size] = True
+            numbers[too_large] = np.nan
         return numbers
 
-    def _datetimes(self, name: str, own_clock: bool) -> pl.Series | None:
-        """The column, if it holds dates or times. With `own_clock`, text keeps its local hour."""
-        column = self._scalars(name)
-        if column is None or column.dtype == pl.Datetime:
-            return column
-        if column.dtype == pl.Date:
-            return column.cast(pl.Datetime("ms"))
-        if column.dtype != pl.String or not _first_is_iso(column):
-            return None
-        text = pl.col(column.name).str.replace(" ", "T", literal=True)
-        zoned = text.str.ends_with("Z") | text.str.slice(-6, 1).is_in(["+", "-"])
-        full = pl.when(zoned).then(text).otherwise(text + "Z")
+    def _seconds(self, name: str, own_clock: bool) -> Array:
+        """Since 1970. With `own_clock`, they are whole, and text keeps its local hour."""
+        numbers = self._plain_floats(name)
+        written = np.flatnonzero(numbers == UNSURE)
+        column = self._strings(name) if len(written) else None
+        if column:
+            numbers[written] = np.nan
+        seconds: Array = values.epoch_seconds(self._checked(numbers))
         if own_clock:
-            full = text.str.head(19) + "Z"
-        parsed = full.str.to_datetime("%+", time_unit="us", time_zone="UTC", strict=False)
-        times = column.to_frame().select(pl.when(text.str.contains(_ISO_TIME)).then(parsed))
-        self.by_row |= (times.to_series().is_null() & column.is_not_null()).to_numpy()
-        return times.to_series()
+            unusual = (seconds < _USUAL_EPOCHS[0]) | (seconds > _USUAL_EPOCHS[1])
+            self.by_row |= unusual
+            seconds[unusual] = np.nan
+        if column:
+            seconds[written] = read_times(column.of_rows(written), own_clock)
+        return self._checked(seconds)
+
+    def _own_texts(self, name: str, case_sensitive: bool) -> Array:
+        def convert(value: Any) -> bytes:
+            return values.to_text(value, case_sensitive)
+
+        return self._folded(name, convert, case_sensitive, as_category=False)
+
+    def _folded(
+        self, name: str, convert: Callable[[Any], bytes], case_sensitive: bool, as_category: bool
+    ) -> Array:
+        """What the compiled loop leaves is converted once for each distinct value."""
+        if (column := self._strings(name)) is None:
+            return self._converted(self.distinct(name), convert)
+        spans, left = fold_all(column, self.buffer, case_sensitive, as_category)
+        if len(rows := np.flatnonzero(left)):
+            found, lists = _single_values(column.of_rows(rows))
+            self.by_row[rows[lists]] = True
+            spans[rows] = self._converted(found, convert)
+        return spans
+
+    def _converted(self, found: Distinct, convert: Callable[[Any], bytes]) -> Array:
+        return self._added(map(convert, found.values)).take(found.positions, axis=0)
+
+    def _added(self, cells: Iterable[bytes]) -> Array:
+        spans, data = pack(list(cells))
+        return spans + self.buffer.add(data)
 
 
-def _many_categories(
-    texts: pl.Series, convert: Callable[[Any], bytes], case_sensitive: bool
-) -> Cells:
-    left = ~texts.str.contains(_SIMPLE).fill_null(False).to_numpy()
-    simple = texts.filter(~left)
-    keys = simple if case_sensitive else simple.str.to_lowercase()
-    spans = np.empty((len(texts), 2), np.int64)
-    spans[~left], data = _joined(keys.zip_with(keys == simple, keys + "\0" + simple))
-    others = list(map(convert, texts.filter(left).to_list()))
-    spans[left], more = pack(others, len(data))
-    return spans, data.replace(b"\0", _BEFORE_SPELLING) + more
+def _single_values(column: Column) -> tuple[Distinct, Array]:
+    """The distinct texts, with None for a list; and the rows that have a list."""
+    cells, positions = column.distinct()
+    texts = [None if cell.startswith(_LIST) else cell.decode() for cell in cells]
+    is_list = np.array([text is None for text in texts])
+    lists = np.flatnonzero(is_list[positions]) if is_list.any() else positions[:0]
+    return Distinct(texts, positions), lists
 
 
-def _token_lists(column: pl.Series, case_sensitive: bool) -> Cells:
-    """A list's cell is that of an empty list, and then a piece for each token."""
-    lengths = column.list.len()
-    tokens, opening = distinct(column.filter(lengths > 0).explode()), values.to_text([], False)
-    pieces = [values.to_text([t], case_sensitive).removeprefix(opening) for t in tokens.values]
-    ordered = np.array(pieces, object)[tokens.positions].tolist()
-    spans = spans_of(lengths.fill_null(0).to_numpy().astype(np.int64)).tolist()
-    return pack(
-        [
-            opening + b"".join(ordered[start:end]) if present else b""
-            for (start, end), present in zip(spans, column.is_not_null().to_list(), strict=True)
-        ]
-    )
-
-
-def distinct(column: pl.Series) -> Distinct:
+def distinct(column: "pl.Series") -> Distinct:
     """A column of single values, in the order of their first appearance. None comes last."""
+    import polars as pl
+
     if column.dtype.is_float():
         column = column.fill_nan(None)
     elif column.dtype in (pl.Categorical, pl.Enum, pl.Null):
@@ -215,12 +184,3 @@ def distinct(column: pl.Series) -> Distinct:
     else:
         codes = column.replace_strict(found, pl.int_range(len(found), eager=True), default=None)
     return Distinct([*found.to_list(), None], codes.cast(pl.Int64).fill_null(len(found)).to_numpy())
-
-
-def _joined(texts: pl.Series) -> Cells:
-    lengths = texts.str.len_bytes().fill_null(0).to_numpy().astype(np.int64)
-    return spans_of(lengths), texts.str.join("").cast(pl.Binary).item()
-
-
-def _first_is_iso(column: pl.Series) -> bool:
-    return bool(column.drop_nulls().head(1).str.contains(_ISO_TIME).item())

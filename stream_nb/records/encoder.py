@@ -3,16 +3,25 @@
 import functools
 from collections.abc import Iterator, Sequence
 from itertools import chain, groupby
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from stream_nb.errors import RecordError
-from stream_nb.model.model import BINNED, COUNTED, NUMBERS
+from stream_nb.model.model import COUNTED
 from stream_nb.model.rows import Rows
 from stream_nb.native.arrays import NONE, Array
 from stream_nb.records import values
-from stream_nb.records.batch import Distinct, TypedRows, any_too_large, blank_rows, with_records
+from stream_nb.records.batch import (
+    Distinct,
+    TypedRows,
+    any_too_large,
+    blank_rows,
+    blank_steps,
+    with_records,
+)
+from stream_nb.records.columns import Columns
+from stream_nb.records.grid import Grid
 from stream_nb.records.inference import SAMPLE
 from stream_nb.records.limits import MAX_NUMBER
 from stream_nb.records.names import object_prefixes
@@ -22,10 +31,8 @@ from stream_nb.records.schema import Schema, Typed, as_mapping
 from stream_nb.records.table import Table
 from stream_nb.settings import TEXT_KINDS
 
-if TYPE_CHECKING:
-    from stream_nb.records.columns import Columns
-
 _MAX_CELLS = 1 << 21  # in a batch, so that a model of many fields takes fewer rows at a time
+_SPAN = np.complex128  # a start and an end as one item, which numpy copies far faster than two
 _FEW = 16  # so many rows are quicker to type by row than by column
 _MATRIX_ROWS = 8192  # in a batch, which then stays in the processor's cache between the loops
 
@@ -196,30 +203,35 @@ class Encoder:
     def _read(self) -> tuple[Any, ...]:
         """The columns, irregular rows, bags and their shapes, read again if the fields change."""
         schema = self.schema
-        numeric = {*schema.groups[NUMBERS], *schema.groups[BINNED], schema.settings.weight}
         texts = (name for name in schema.groups[COUNTED] if schema.fields[name].kind in TEXT_KINDS)
         shapes = schema.names.bags_around(texts)
-        if not self._frames or self._frames[0] != (numeric, shapes):
+        if not self._frames or self._frames[0] != shapes:
             table = self._table.with_bags(shapes)
-            matches = zip(table.names, schema.names.match(table.names), strict=True)
-            wanted = [name for name, match in matches if match in numeric]
-            frame, irregular = table.columns(wanted) if table.names else Table.columns(table, ())
-            bags, odd = table.bags()
-            self._frames = (numeric, shapes), (frame, irregular | odd, bags, shapes)
+            frame, irregular = table.columns(()) if table.names else Table.columns(table, ())
+            self._frames = shapes, (frame, irregular, table.bags(), shapes)
         return self._frames[1]
+
+    def _columns(self, start: int, stop: int) -> Columns:
+        frame, _, bags, shapes = self._read()
+        part, names = frame[start:stop], self.schema.names.match(frame.columns)
+        if not isinstance(part, Grid):
+            from stream_nb.records.frame_columns import FrameColumns
+
+            part.columns = names
+            return FrameColumns(part, shapes)
+        if bags:
+            from stream_nb.records.bags import between
+
+            bags = {name: between(bag, start, stop) for name, bag in bags.items()}
+        return Columns(part.renamed(names), bags)
 
     def _by_column(self, start: int, stop: int) -> tuple[Rows, list[Any], Array]:
         """The rows and their labels, and which of the rows are left to be typed by row."""
         schema = self.schema
         if stop - start <= _FEW or (read := self._read())[0] is None:
             return blank_rows(stop - start, schema), [], np.ones(stop - start, np.bool_)
-        from stream_nb.records.bags import BagColumns, between
-
-        frame, irregular, bags, shapes = read
-        frame, irregular = frame[start:stop], irregular[start:stop]
-        frame.columns = schema.names.match(frame.columns)
-        bags = {name: between(bag, start, stop) for name, bag in bags.items()}
-        columns, labels = BagColumns(frame, bags, shapes), list[Any]()
+        _, irregular, _, shapes = read
+        columns, labels = self._columns(start, stop), list[Any]()
         rows = self._features(columns, stop - start)
         if self._learning:
             labels, rows.steps["label"] = self._labels(columns, start, stop)
@@ -229,11 +241,11 @@ class Encoder:
                 with np.errstate(over="ignore"):
                     rows.steps["weight"] *= self._weights[start:stop]
                 columns.by_row |= rows.steps["weight"] > MAX_NUMBER
-        left = irregular | columns.by_row
+        left = irregular[start:stop] | columns.by_row
         objects = () if self._table.has_fixed_names else object_prefixes(shapes)
-        for name in frame.columns:
+        for name in columns.names:
             if name.startswith(objects) or (
-                not schema.knows(name) and self._matters(name, frame[name].dtype)
+                not schema.knows(name) and self._matters(name, columns.is_nested(name))
             ):
                 left |= columns.present(name, inside=bool(schema.names.container_of(name)))
             elif self._learning and name in schema.sample.fields:
@@ -253,22 +265,23 @@ class Encoder:
             or name in schema.settings.roles.values()
         )
 
-    def _features(self, columns: "Columns", size: int) -> Rows:
+    def _features(self, columns: Columns, size: int) -> Rows:
         """Neighbouring fields with one rule are read in one call."""
         numbers, binned, counted = (
             [rule.by_column(columns, [*run]) for rule, run in groupby(names, self.schema.rule_of)]
             for names in self.schema.groups
         )
-        rows, data, offset = blank_rows(size, self.schema, _side_by_side(numbers, size)), [], 0
-        for index, (spans, cells) in enumerate(chain.from_iterable(counted)):
-            rows.cells[:, index] = spans + offset
-            data.append(cells)
-            offset += len(cells)
-        return rows._replace(
-            binned=_side_by_side(binned, size), data=np.frombuffer(b"".join(data), np.uint8)
+        spans = [each.view(_SPAN) for each in chain.from_iterable(counted)]
+        cells = _side_by_side(spans, size, _SPAN).view(np.int64).reshape(size, -1, 2)
+        return Rows(
+            blank_steps(size),
+            _side_by_side(numbers, size, float),
+            _side_by_side(binned, size, float),
+            cells,
+            columns.buffer.finish(),
         )
 
-    def _labels(self, columns: "Columns", start: int, stop: int) -> tuple[list[Any], Array]:
+    def _labels(self, columns: Columns, start: int, stop: int) -> tuple[list[Any], Array]:
         """The distinct labels, and each row's position among them."""
         rule, name = self.schema.rules["label"], self.schema.settings.roles.get("label")
         if self._targets:
@@ -281,20 +294,21 @@ class Encoder:
             columns.by_row |= refused[positions]
         return list(labels), _positions(labels)[positions]
 
-    def _matters(self, name: str, dtype: Any) -> bool:
+    def _matters(self, name: str, nested: bool) -> bool:
         """Whether a value in a column that is no known field can make a difference."""
         schema = self.schema
         if container := schema.names.container_of(name):
             field = schema.fields.get(container)
             return container != schema.settings.id and (field is None or field.kind != "ignored")
-        nested = dtype.is_nested() or dtype.is_object()
         return (
             self._learning or nested or name != name.strip() or schema.names.resembles_known(name)
         )
 
 
-def _side_by_side(matrices: list[Array], size: int) -> Array:
-    return matrices[0] if len(matrices) == 1 else np.hstack([np.zeros((size, 0)), *matrices])
+def _side_by_side(matrices: list[Array], size: int, dtype: Any) -> Array:
+    if len(matrices) == 1:
+        return matrices[0]
+    return np.hstack([np.zeros((size, 0), dtype), *matrices])
 
 
 def _positions(labels: list[Any]) -> Array:

@@ -11,6 +11,8 @@ import numpy as np
 from stream_nb.errors import RecordError
 from stream_nb.native.arrays import Array
 from stream_nb.records.batch import pack
+from stream_nb.records.cells import Column
+from stream_nb.records.grid import Grid
 from stream_nb.records.names import Names, Shape, lies_in
 from stream_nb.settings import Field
 
@@ -34,17 +36,17 @@ class Table(ABC):
     def record(self, row: int) -> Mapping[Any, Any]:
         """Raises RecordError if the row cannot be read."""
 
-    def columns(self, numeric: Collection[str]) -> tuple["pl.DataFrame | None", Array]:
-        """The columns, best parsed as numbers where `numeric` names them; the irregular rows."""
+    def columns(self, numeric: Collection[str]) -> tuple[Any, Array]:
+        """The columns, as a `Grid` or a polars frame, or None; and the irregular rows."""
         return None, np.ones(self.size, np.bool_)
 
     def with_bags(self, shapes: Mapping[str, Shape]) -> "Table":
         """The same records. It may offer these bags in `bags`, and leave them out of `columns`."""
         return self
 
-    def bags(self) -> tuple[dict[str, "pl.DataFrame"], Array]:
-        """The fields of bags, in the form that bags.py describes; more irregular rows."""
-        return {}, np.zeros(self.size, np.bool_)
+    def bags(self) -> dict[str, "pl.DataFrame"]:
+        """The fields of bags, in the form that bags.py describes."""
+        return {}
 
     def matrix(self, names: list[str]) -> Array | None:
         """The table as a C-ordered float64 matrix, if it has just these columns, all of numbers."""
@@ -68,11 +70,9 @@ class Table(ABC):
 
     def values(self, name: str) -> list[Any]:
         """A field of every row as it was written, to be copied to the output."""
-        names = Names([name], [name])
-        parts = [part for part in self.names if lies_in(part, name)]
-        column, irregular = list[Any](), np.ones(self.size, np.bool_)
-        if names.match(parts) == [name]:  # and it is nowhere an object, or in another case
-            column, irregular = self._verbatim(parts[0])
+        names, column, irregular = Names([name], [name]), list[Any](), np.ones(self.size, np.bool_)
+        if (own := self._own_column(name)) is not None:
+            column, irregular = self._verbatim(own)
         column = column or [None] * self.size
         for row in np.flatnonzero(irregular).tolist():
             with contextlib.suppress(RecordError):
@@ -84,12 +84,35 @@ class Table(ABC):
 
         A row has the UTF-8 of `str(value).strip()`, or nothing if it has no value.
         """
-        texts = ("" if value is None else str(value).strip() for value in self.values(name))
-        spans, data = pack([text.encode(errors="surrogatepass") for text in texts])
-        return spans, np.frombuffer(data, np.uint8)
+        own = self._own_column(name)
+        printed = None if own is None else self._as_printed(own)
+        column, odd = printed or (Column.of(b"", np.zeros((self.size, 2))), True)
+        spans, data = column.spans(), column.cells.data
+        if len(rows := np.flatnonzero(odd | column.may_have_padding())):
+            found = map(self.values(name).__getitem__, rows.tolist())
+            texts = ("" if value is None else str(value).strip() for value in found)
+            spans[rows], more = pack([t.encode(errors="surrogatepass") for t in texts], len(data))
+            data = np.frombuffer(b"".join([data.data, more]), np.uint8)
+        return spans, data
+
+    def _own_column(self, name: str) -> str | None:
+        """The one column that has a field, if it is nowhere an object, or in another case."""
+        parts = [part for part in self.names if lies_in(part, name)]
+        return parts[0] if Names([name], [name]).match(parts) == [name] else None
+
+    def _as_printed(self, column: str) -> tuple[Column, Array] | None:
+        """A column as `str` prints its values, if it can be had so; and the rows that are not."""
+        frame, irregular = self.columns(())
+        if isinstance(frame, Grid):
+            return frame.column(column), irregular
+        if frame is None or (cells := frame[column]).dtype.to_python() not in (int, str):
+            return None
+        return Column.of_series(unnamed(cells).cast(str)), irregular
 
     def _verbatim(self, column: str) -> tuple[list[Any], Array]:
         frame, irregular = self.columns(())
+        if isinstance(frame, Grid):
+            return frame.column(column).texts(), irregular
         return [] if frame is None else frame[column].to_list(), irregular
 
 

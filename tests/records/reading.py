@@ -51,6 +51,12 @@ def check_columns_equal_records(table, fields, inferred=(), **settings):
         assert _typed(table, schema, learning) == _typed(_WithoutColumns(table), schema, learning)
 
 
+def check_spans_equal_values(table, name):
+    spans, data = table.spans(name)
+    found = [data[start:end].tobytes().decode(errors="surrogatepass") for start, end in spans]
+    assert found == ["" if value is None else str(value).strip() for value in table.values(name)]
+
+
 def _typed(table, schema, learning):
     encoder, found = Encoder(table, schema, learning), {}
     for batch in encoder.batches():

@@ -11,7 +11,12 @@ from stream_nb.formats.csv_scan import Layout
 from stream_nb.formats.delimited import Delimited
 from stream_nb.formats.dialect import Dialect
 from stream_nb.formats.number_marks import Style
-from tests.records.reading import check_columns_equal_records, contents, cut
+from tests.records.reading import (
+    check_columns_equal_records,
+    check_spans_equal_values,
+    contents,
+    cut,
+)
 
 NAMES = ["n", "c", "t", "y"]
 FIELDS = {"n": "numeric", "c": "categorical", "t": "text"}
@@ -28,6 +33,7 @@ AWKWARD = [
     *("$5", "-$5", "$-5", "5 $", "$", "$$5", "€5", "\u22123", "１２", "٣", "true", "Straße"),
     *(".", "1'000", "İ", "ﬁ", "ΟΔΟΣ", "e\u0301", "a\u00a0", "\u3000a", "한", "\u1112\u1161", "㎡"),
     *(" ? ", "A b ", "a\x1c", "\x0b?", "中文", "a\0", "0.1234567890123456789", "9007199254740993"),
+    *(",5", "5,", "1,5e3", "1,,5", "1E+2", "-0.0", "10-20"),
 ]  # fmt: skip
 
 
@@ -80,7 +86,15 @@ def test_no_byte_of_a_value_vanishes(data):
 
 @given(noise)
 def test_columns_equal_records_for_any_bytes(data):
-    check_columns_equal_records(cut(table_format(), b"1,a,b,c\n" * 20 + data)[0], FIELDS)
+    table = cut(table_format(), b"1,a,b,c\n" * 20 + data)[0]
+    check_columns_equal_records(table, FIELDS)
+    check_spans_equal_values(table, "c")
+
+
+@given(rows)
+def test_columns_equal_records_for_quoted_cells(rows):
+    data = written([["1"] * 4] * 20 + [[*row[:3], row[3] * 30] for row in rows])
+    check_columns_equal_records(cut(table_format(), data)[0], FIELDS)
 
 
 @pytest.mark.parametrize(

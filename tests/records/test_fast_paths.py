@@ -5,37 +5,50 @@ import math
 import random
 import sys
 import unicodedata
+from datetime import UTC, datetime
 from decimal import Decimal
 
-import numpy as np
 import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stream_nb.formats.grid import read_grid
 from stream_nb.formats.json_table import JsonTable
 from stream_nb.records import values
-from stream_nb.records.batch import pack
+from stream_nb.records.batch import Buffer, pack
 from stream_nb.records.case_folding import fold_all, joins_previous
+from stream_nb.records.cells import Column
+from stream_nb.records.number_parser import UNSURE, read_numbers
 from stream_nb.records.table import Frame
+from stream_nb.records.time_parser import read_times
 from tests.records.reading import check_columns_equal_records
 from tests.records.test_csv import AWKWARD
 
 
+def column_of(texts):
+    spans, data = pack([text.encode() for text in texts])
+    return Column.of(data, spans)
+
+
 def check_numbers(cells):
     """Returns how many were left to be read alone."""
-    padded = [*cells, *["1"] * 50 * len(cells)]  # so that the column stays one of floats
-    grid = np.frombuffer(
-        bytearray("".join(f"\x1f{cell}\x1e" for cell in padded).encode()), np.uint8
-    )
-    frame, irregular = read_grid(grid, len(padded), ["n"], ["n"])
-    for cell, number, left in zip(cells, frame["n"], irregular, strict=False):
-        assert left or number.hex() == values.as_float(cell).hex(), cell
-    return irregular.sum()
+    numbers = read_numbers(column_of(cells).cells, [0], b".")[:, 0]
+    for cell, number in zip(cells, numbers, strict=True):
+        assert number == UNSURE or number.hex() == values.as_float(cell).hex(), cell
+    return (numbers == UNSURE).sum()
 
 
-@given(st.lists(st.text("0019..-+eEnaNA? ", max_size=8), min_size=1))
+def check_folding(texts, case_sensitive=False, as_category=False):
+    """Returns how many were left to the rule."""
+    buffer, rule = Buffer(), values.to_category if as_category else values.to_text
+    spans, left = fold_all(column_of(texts), buffer, case_sensitive, as_category)
+    data = buffer.finish().tobytes()
+    for text, (start, end), is_left in zip(texts, spans, left, strict=True):
+        assert is_left or data[start:end] == rule(text, case_sensitive)
+    return left.sum()
+
+
+@given(st.lists(st.text("0019..-+eEnaNA? ", max_size=20), min_size=1))
 def test_any_cell_is_read_as_the_rule_reads_it_or_not_at_all(cells):
     check_numbers(cells)
 
@@ -46,6 +59,19 @@ def test_numbers_as_programs_print_them_are_read_to_the_last_bit():
     numbers += [rng.gauss(0, 100) for _ in range(1500)]
     cells = [form.format(number) for number in numbers for form in ("{!r}", "{:.18e}", "{:.6g}")]
     assert check_numbers([*cells, "", "?", "NA", "-0.0", "0"]) < 10
+
+
+def test_numbers_of_every_length_with_the_point_in_every_place():
+    rng = random.Random(0)
+    runs = ["".join(rng.choices("0123456789", k=size)) for size in range(1, 45) for _ in range(5)]
+    cells = [
+        sign + run[:at] + "." + run[at:] + exponent
+        for run in runs
+        for at in range(len(run) + 1)
+        for sign, exponent in (("", ""), ("-", "e-7"))
+    ]
+    assert check_numbers(cells + runs) < len(cells) / 100
+    assert check_numbers([word.upper() for word in values.MISSING_NUMBER]) == 0
 
 
 def test_numbers_at_and_beside_the_middle_of_two_floats():
@@ -61,18 +87,18 @@ tricky = st.sampled_from(
 )
 
 
-@given(st.lists(st.text(tricky | st.characters(codec="utf-8"))), st.booleans())
-def test_texts_are_folded_as_one_text_is(texts, case_sensitive):
-    spans, data = pack([text.encode() for text in texts])
-    folded = fold_all(data, spans, case_sensitive)
-    for text, (start, end), left in zip(texts, folded.spans, folded.left, strict=True):
-        assert left or folded.data[start:end].tobytes() == values.to_text(text, case_sensitive)
+@given(st.lists(st.text(tricky | st.characters(codec="utf-8"))), st.booleans(), st.booleans())
+def test_cells_are_folded_as_one_value_is(texts, case_sensitive, as_category):
+    check_folding(texts, case_sensitive, as_category)
+
+
+def test_cells_that_folding_lengthens():
+    assert check_folding(["İŉǰ" * 3000, "㎡Ⱥ" * 9000] * 3, as_category=True) == 0
 
 
 def test_everyday_text_takes_the_fast_path():
     texts = ["Don’t go to the CAFÉ ", "味道很好，送餐也快！", "Привет ❤️", "अच्छी है", "ที่สุด", ""]
-    spans, data = pack([text.encode() for text in texts])
-    assert not fold_all(data, spans, False).left.any()
+    assert check_folding(texts) == check_folding([*texts, "v1", "10 kg"], as_category=True) == 0
 
 
 def test_every_character_that_can_join_the_one_before_is_known():
@@ -84,10 +110,7 @@ def test_every_character_that_can_join_the_one_before_is_known():
 def test_marks_in_any_order_are_folded_as_one_text_is():
     marks = "\u093c\u094d\u093f\u0e38\u0e48\u0e33\u0334\u0301\u0316\u0f73\u200d\u0958é"
     texts = ["न" + "".join(run) + "x" for run in itertools.product(marks, repeat=3)]
-    spans, data = pack([text.encode() for text in texts])
-    folded = fold_all(data, spans, False)
-    for text, (start, end), left in zip(texts, folded.spans, folded.left, strict=True):
-        assert left or folded.data[start:end].tobytes() == values.to_text(text, False)
+    check_folding(texts)
 
 
 @pytest.mark.parametrize("copies", [1, 4])
@@ -143,3 +166,22 @@ EPOCHS = [1_709_251_199.9, 1_709_251_200_123, 0, -1.5, 20_240_301, 202_403_011_7
 def test_a_column_of_times_is_a_calendar_as_its_records_are(column):
     frame = pl.DataFrame({"at": pl.concat([column] * 9), "y": 1})
     check_columns_equal_records(Frame(frame), {"at": "calendar"})
+
+
+def test_a_time_is_read_as_the_rule_reads_it_or_not_at_all():
+    rng, forms = random.Random(0), ["", "Z", "+05:45", "-08:00", ".5", ".123456789Z", ".25-00:30"]
+    moments = [
+        datetime.fromtimestamp(rng.randrange(-2 * 10**9, 7 * 10**9), UTC) for _ in range(999)
+    ]
+    sound = [
+        f"{moment:%Y-%m-%d{rng.choice('T ')}%H:%M:%S}{rng.choice(forms)}" for moment in moments
+    ]
+    sound += ["2024-02-29", "1900-01-01", "2199-12-31"]
+    slips = ((text, rng.randrange(len(text))) for text in sound * 9)
+    texts = sound + [t[:at] + rng.choice([*"0123469:-.Z", ""]) + t[at + 1 :] for t, at in slips]
+    seconds, clocks = (read_times(column_of(texts), own_clock) for own_clock in (False, True))
+    assert UNSURE not in seconds[: len(sound)]
+    for text, second, clock in zip(texts, seconds, clocks, strict=True):
+        if second != UNSURE:
+            assert second == values.to_seconds(text), text
+            assert clock == values.to_seconds(text[:19]), text

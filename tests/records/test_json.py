@@ -8,7 +8,12 @@ from hypothesis import strategies as st
 
 from stream_nb.formats.json_formats import JsonDocument, JsonLines
 from stream_nb.formats.json_table import JsonTable
-from tests.records.reading import check_columns_equal_records, contents, cut
+from tests.records.reading import (
+    check_columns_equal_records,
+    check_spans_equal_values,
+    contents,
+    cut,
+)
 from tests.records.test_csv import AWKWARD
 
 FIELDS = {"n": "numeric", "c": "categorical", "t": "text", "o.n": "numeric", "skip": "ignored"}
@@ -77,6 +82,8 @@ def test_values_are_copied_to_the_output_as_the_json_module_reads_them(records):
     records = [{"k": record.get("n")} for record in records]
     table = table_of(lines_of(records))
     assert table.values("k") == [table.record(i).get("k") for i in range(table.size)]
+    assert list(map(type, table.values("k"))) == [type(r.get("k")) for r in table.records(99)]
+    check_spans_equal_values(table, "k")
 
 
 @given(records, st.sampled_from([None, 0, 2]), st.integers(1, 9))

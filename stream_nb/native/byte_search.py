@@ -1,0 +1,70 @@
+"""Finds the bytes that give a text its structure, 64 at a time, with vector instructions.
+
+A mark is a control character, or one of two bytes that the caller names. So is the end of the data.
+"""
+
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from stream_nb.native.arrays import Array
+from stream_nb.native.decorators import inlined, kernel, trailing_zeros
+
+BLOCK = 64
+
+_cgutils: Any = cgutils  # it has no annotations
+_BYTES = ir.VectorType(ir.IntType(8), BLOCK)
+
+
+def _marks_at(_context: Any, data: Any, _at: Any, _first: Any, _second: Any) -> Any:
+    """A bit for each mark in the block that begins at `at`, the first in the lowest."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array, at, first, second = arguments
+        view = context.make_array(signature.args[0])(context, builder, array)
+        block = _load(builder, builder.gep(view.data, [at]), builder.sub(view.nitems, at))
+        found = builder.icmp_unsigned("<", block, _BYTES([ord(" ")] * BLOCK))
+        for byte in (first, second):
+            lane = builder.insert_element(_BYTES(None), byte, cgutils.int32_t(0))
+            lanes = builder.shuffle_vector(lane, lane, ir.VectorType(cgutils.int32_t, BLOCK)(None))
+            found = builder.or_(found, builder.icmp_unsigned("==", block, lanes))
+        return builder.bitcast(found, ir.IntType(BLOCK))
+
+    return numba.uint64(data, numba.intp, numba.uint8, numba.uint8), emit
+
+
+def _load(builder: Any, address: Any, left: Any) -> Any:
+    """A block, filled up with zeros if fewer bytes are `left`."""
+    source = _cgutils.alloca_once(builder, address.type)
+    builder.store(address, source)
+    with builder.if_then(builder.icmp_signed("<", left, left.type(BLOCK)), likely=False):
+        padded = _cgutils.alloca_once_value(builder, _BYTES(None))
+        builder.store(builder.bitcast(padded, address.type), source)
+        size = builder.select(builder.icmp_signed("<", left, left.type(0)), left.type(0), left)
+        _cgutils.raw_memcpy(builder, padded, address, size, 1)
+    return builder.load(builder.bitcast(builder.load(source), _BYTES.as_pointer()), align=1)
+
+
+marks_at: Any = intrinsic(_marks_at)
+
+
+@inlined
+def next_mark(data: Array, at: int, first: int, second: int) -> int:
+    marks = marks_at(data, at, first, second)
+    while not marks:
+        at += BLOCK
+        marks = marks_at(data, at, first, second)
+    return int(at + trailing_zeros(marks))
+
+
+@kernel
+def count(data: Array, byte: int) -> int:
+    """As `bytes.count`, which takes ten times as long and holds the GIL."""
+    found = np.uint32(0)
+    for i in range(len(data)):
+        found = np.uint32(found + (data[i] == np.uint8(byte)))
+    return int(found)
