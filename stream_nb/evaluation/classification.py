@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from stream_nb.evaluation.record_scores import RECORD_SCORE
+from stream_nb.evaluation.record_scores import RECORD_SCORE, sign_of
 from stream_nb.evaluation.roc import DETAILED, Histograms
 from stream_nb.native.arrays import NONE, Array, resized
 from stream_nb.native.decorators import kernel
 
 _RELIABILITY_BINS = 10
+_DROPPED = NONE - 1  # the choice of a class that the model no longer has
 _RECORDS, _RIGHT, _UNANSWERED, _MAJORITY, _PREVIOUS, _LOG_LOSS, _BRIER, _PRIOR = range(8)
 PER_CLASS = ("precision", "recall", "f1", "roc_auc", "average_precision")
 
@@ -39,13 +40,29 @@ class Totals:
     def accuracy(self) -> float | None:
         return _rate(self._sums[_RIGHT], self.records)
 
-    def add(self, scores: Array, probabilities: Array, classes: int, positive: int) -> None:
+    def add(
+        self,
+        scores: Array,
+        probabilities: Array,
+        classes: int,
+        positive: int,
+        in_pairs: bool = False,
+    ) -> None:
         detailed = min(classes, DETAILED)
         if classes > self.classes:
             self._by_class = resized(self._by_class, classes, 3)
             self._confusion = resized(self._confusion, detailed + 2, detailed + 2)
-        _add(scores, self._sums, self._by_class, self._confusion, self._reliability)
-        self._histograms.add(probabilities, scores, classes, positive)
+        _add(scores, self._sums, self._by_class, self._confusion, self._reliability, in_pairs)
+        self._histograms.add(probabilities, scores, classes, positive, in_pairs)
+
+    def renumber(self, numbers: Array) -> None:
+        """The matrix pools the classes that are dropped."""
+        numbers = numbers[: self.classes]
+        self._by_class = self._by_class[numbers != NONE]
+        places, size = np.r_[0, 1, numbers[:DETAILED] + 2], min(self.classes, DETAILED) + 2
+        old, self._confusion = self._confusion, np.zeros((size, size), np.int64)
+        np.add.at(self._confusion, np.ix_(places, places), old)
+        self._histograms.renumber(numbers)
 
     def figures(self, names: Sequence[str], positive: int | None) -> dict[str, Any]:
         """The figures of a class are those of `positive`, or else the mean over the classes."""
@@ -72,7 +89,7 @@ class Totals:
             **{name: _mean(of_class[name] for of_class in chosen) for name in PER_CLASS},
             "coverage": _rate(records - unanswered, records),
             "answered_accuracy": _rate(right, records - unanswered),
-            "majority_accuracy": _rate(majority, records),
+            "majority_accuracy": _rate(min(max(majority, 0), records), records),
             "previous_accuracy": _rate(previous, records),
             "prior_log_loss": _rate(prior, records),
             "classes": classes,
@@ -140,30 +157,33 @@ def _mean(figures: Iterable[float | None]) -> float | None:
 
 
 @kernel
-def _add(scores: Array, sums: Array, by_class: Array, confusion: Array, reliability: Array) -> None:
-    for score in scores:
+def _add(
+    scores: Array, sums: Array, by_class: Array, confusion: Array, reliability: Array, pairs: bool
+) -> None:
+    for i in range(len(scores)):
+        score, sign = scores[i], sign_of(i, pairs)
         truth, choice = score.truth, score.choice
-        sums[_RECORDS] += 1
-        sums[_RIGHT] += score.right
-        sums[_UNANSWERED] += choice == NONE
-        sums[_MAJORITY] += score.majority_right
-        sums[_PREVIOUS] += score.previous_right
-        sums[_LOG_LOSS] += score.log_loss
-        sums[_BRIER] += score.brier
-        sums[_PRIOR] += score.prior_log_loss
+        sums[_RECORDS] += sign
+        sums[_RIGHT] += sign * score.right
+        sums[_UNANSWERED] += sign * (choice == NONE)
+        sums[_MAJORITY] += sign * score.majority_right
+        sums[_PREVIOUS] += sign * score.previous_right
+        sums[_LOG_LOSS] += sign * score.log_loss
+        sums[_BRIER] += sign * score.brier
+        sums[_PRIOR] += sign * score.prior_log_loss
         if truth != NONE:
-            by_class[truth, 0] += 1
-            by_class[truth, 2] += score.right
-        if choice != NONE:
-            by_class[choice, 1] += 1
+            by_class[truth, 0] += sign
+            by_class[truth, 2] += sign * score.right
+        if choice >= 0:
+            by_class[choice, 1] += sign
         row = 0 if truth == NONE else truth + 2 if truth < DETAILED else 1
-        column = 0 if choice == NONE else choice + 2 if choice < DETAILED else 1
-        confusion[row, column] += 1
+        column = 0 if choice == NONE else choice + 2 if 0 <= choice < DETAILED else 1
+        confusion[row, column] += sign
         if score.confidence > 0:
             tenth = min(int(score.confidence * _RELIABILITY_BINS), _RELIABILITY_BINS - 1)
-            reliability[tenth, 0] += 1
-            reliability[tenth, 1] += score.confidence
-            reliability[tenth, 2] += score.likeliest_right
+            reliability[tenth, 0] += sign
+            reliability[tenth, 1] += sign * score.confidence
+            reliability[tenth, 2] += sign * score.likeliest_right
 
 
 class Window:
@@ -187,6 +207,19 @@ class Window:
             self._probabilities[at : at + count, width:] = 0
             done += count
         self._added += len(scores)
+
+    def replace(self, scores: Array, ages: Array) -> None:
+        """Give new scores to the records that so many others have followed, if they are here."""
+        for row in np.flatnonzero(ages < min(self._added, len(self._scores))):
+            self._scores[(self._added - 1 - ages[row]) % len(self._scores)] = scores[row]
+
+    def renumber(self, numbers: Array) -> None:
+        scores, width = self._scores[: self._added], min(self._probabilities.shape[1], DETAILED)
+        scores["truth"] = np.append(numbers, NONE)[scores["truth"]]
+        choices = np.r_[np.where(numbers == NONE, _DROPPED, numbers), _DROPPED, NONE]
+        scores["choice"] = choices[scores["choice"]]
+        kept = np.flatnonzero(numbers[:width] != NONE)
+        self._probabilities = self._probabilities.take(kept, axis=1)
 
     def totals(self, classes: int, positive: int) -> Totals:
         totals = Totals()

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from stream_nb.evaluation.record_scores import sign_of
 from stream_nb.native.arrays import Array
-from stream_nb.native.decorators import kernel
+from stream_nb.native.decorators import inlined, kernel
 
 _POINTS = 256  # at most
 _FIGURES = ("accuracy", "log_loss", "majority_accuracy", "previous_accuracy", "prior_log_loss")
@@ -22,11 +23,16 @@ class LearningCurves:
     def add(self, scores: Array) -> None:
         _add(scores, self._clock, self._totals, self._points)
 
+    def replace(self, pairs: Array, ages: Array) -> None:
+        """Take back the first of each pair of scores, and count the second so many records ago."""
+        _replace(pairs, ages, self._clock, self._totals, self._points)
+
     def report(self) -> dict[str, Any]:
         """Each figure from the start (`running`), and over the `span` records before (`recent`)."""
         records, step = self._clock.tolist()
         at = np.append(np.arange(0, records, step), records)
         totals = np.vstack([self._points[: len(at) - 1], self._totals])
+        totals = np.maximum.accumulate(totals)  # the baselines follow corrections only roughly
         lag = -(-len(at) // 32)
         back = np.maximum(np.arange(1, len(at)) - lag, 0)
         running = totals[1:] / at[1:, None]
@@ -49,11 +55,7 @@ class LearningCurves:
 def _add(scores: Array, clock: Array, totals: Array, points: Array) -> None:
     records, step = clock[0], clock[1]
     for score in scores:
-        totals[0] += score.right
-        totals[1] += score.log_loss
-        totals[2] += score.majority_right
-        totals[3] += score.previous_right
-        totals[4] += score.prior_log_loss
+        _count(totals, score, 1)
         records += 1
         if records & (step - 1):
             continue
@@ -65,3 +67,22 @@ def _add(scores: Array, clock: Array, totals: Array, points: Array) -> None:
                 for figure in range(len(totals)):
                     points[point, figure] = points[2 * point, figure]
     clock[0], clock[1] = records, step
+
+
+@kernel
+def _replace(pairs: Array, ages: Array, clock: Array, totals: Array, points: Array) -> None:
+    records, step = clock[0], clock[1]
+    for row in range(len(pairs)):
+        score, sign = pairs[row], sign_of(row, True)
+        _count(totals, score, sign)
+        for point in range((records - 1 - ages[row // 2]) // step + 1, records // step + 1):
+            _count(points[point], score, sign)
+
+
+@inlined
+def _count(totals: Array, score: Any, sign: int) -> None:
+    totals[0] += sign * score.right
+    totals[1] += sign * score.log_loss
+    totals[2] += sign * score.majority_right
+    totals[3] += sign * score.previous_right
+    totals[4] += sign * score.prior_log_loss

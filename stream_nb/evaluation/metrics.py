@@ -78,6 +78,33 @@ class Metrics:
                 level = logging.WARNING if mark["after"] > mark["before"] else logging.INFO
                 log.log(level, "Drift: %s.", describe(mark))
 
+    def relabel(
+        self, positions: Array, predictions: Predictions, previous: Array, truth: Array
+    ) -> None:
+        """Give records that were scored earlier the classes `truth`, in order. Drift marks stay.
+
+        A record's position is `records` as it was when `update` added it, and `predictions` and
+        `previous` are as they were then, but for its latest label.
+        """
+        if not len(rows := np.flatnonzero(positions < self.records)):
+            return
+        pairs, ages = rows.repeat(2), self.records - 1 - positions[rows]
+        labels = np.column_stack([predictions.truth, truth])[rows].ravel().astype(np.int32)
+        probabilities = predictions.probabilities[pairs]
+        classes = max(probabilities.shape[1], int(labels.max()) + 1)
+        scores = score_records(probabilities, predictions.choices[pairs], labels)
+        self._baselines.replace(scores, ages, classes)
+        scores["previous_right"] = (previous[pairs] == labels) & (labels != NONE)
+        probabilities = detailed_columns(probabilities, positive := self._positive())
+        self._totals.add(scores, probabilities, classes, positive, in_pairs=True)
+        self._window.replace(scores[1::2], ages)
+        self._curves.replace(scores, ages)
+
+    def renumber(self, numbers: Array) -> None:
+        """Follow a model that has dropped classes. Each has its new number here, or NONE."""
+        for part in (self._baselines, self._totals, self._window):
+            part.renumber(numbers)
+
     def report(self, names: Sequence[str], positive: int | None = None) -> dict[str, Any]:
         """Plain data, which docs/evaluation.md describes. A figure that is undefined is None.
 

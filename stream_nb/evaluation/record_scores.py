@@ -35,6 +35,12 @@ def score_records(probabilities: Array, choices: Array, truth: Array) -> Array:
 
 
 @inlined
+def sign_of(row: int, in_pairs: bool) -> int:
+    """Scores that come in pairs are a record's old one, which is taken back, and its new one."""
+    return -1 if in_pairs and row % 2 == 0 else 1
+
+
+@inlined
 def _log_loss(p: float) -> float:
     return -math.log(max(p, _LEAST_PROBABILITY))
 
@@ -75,6 +81,18 @@ class Baselines:
             self._seen = resized(self._seen, classes)
         _score_baselines(scores, self._seen, self._next)
 
+    def replace(self, pairs: Array, ages: Array, classes: int) -> None:
+        """Fill in each record's old and new score, as if it were the latest, and relabel it."""
+        self._seen = resized(self._seen, max(classes, len(self._seen)))
+        _replace_baselines(pairs, self._seen, self._next)
+        for truth in pairs["truth"][1::2][ages == 0][-1:]:
+            self._next[1] = truth
+
+    def renumber(self, numbers: Array) -> None:
+        self._seen = self._seen[numbers[: len(self._seen)] != NONE]
+        majority = self._seen.argmax() if self._seen.any() else NONE
+        self._next[:] = majority, np.append(numbers, NONE)[self.previous], self._seen.sum()
+
     def state(self) -> dict[str, Any]:
         return {"seen": self._seen, "next": self._next}
 
@@ -96,3 +114,20 @@ def _score_baselines(scores: Array, seen: Array, upcoming: Array) -> None:
             if majority == NONE or seen[truth] > seen[majority]:
                 majority = truth
     upcoming[0], upcoming[1], upcoming[2] = majority, previous, total
+
+
+@kernel
+def _replace_baselines(pairs: Array, seen: Array, upcoming: Array) -> None:
+    """The frequencies' total loss hardly depends on the order, so any record can count as last."""
+    for row in range(0, len(pairs), 2):
+        old, majority, previous = pairs[row], upcoming[0], upcoming[1]
+        known = old.truth != NONE and seen[old.truth] > 0
+        if known:
+            seen[old.truth] -= 1
+            upcoming[2] -= 1
+        old.majority_right = known and majority == old.truth
+        old.prior_log_loss = _log_loss(seen[old.truth] / max(upcoming[2], 1) if known else 0.0)
+        _score_baselines(pairs[row + 1 : row + 2], seen, upcoming)
+        upcoming[1] = previous
+        for c in range(len(seen) if old.majority_right else 0):
+            upcoming[0] = c if seen[c] > seen[upcoming[0]] else upcoming[0]

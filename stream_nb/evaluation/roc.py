@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from stream_nb.evaluation.record_scores import sign_of
 from stream_nb.native.arrays import NONE, Array, resized
 from stream_nb.native.byte_ops import bits_of
 from stream_nb.native.decorators import inlined, kernel
@@ -64,7 +65,9 @@ class Histograms:
         self._counts = np.zeros((0, 2, _BINS), np.int64)
         self._positive = NONE
 
-    def add(self, probabilities: Array, scores: Array, classes: int, positive: int) -> None:
+    def add(
+        self, probabilities: Array, scores: Array, classes: int, positive: int, in_pairs: bool
+    ) -> None:
         """`probabilities` are the `detailed_columns`."""
         self._positive, columns = (
             positive,
@@ -72,7 +75,12 @@ class Histograms:
         )
         if columns > len(self._counts):
             self._counts = resized(self._counts, columns, 2, _BINS)
-        _count(self._counts, probabilities, scores, _STARTS, positive)
+        _count(self._counts, probabilities, scores, _STARTS, positive, in_pairs)
+
+    def renumber(self, numbers: Array) -> None:
+        """A class that moves up among the first has no histograms of its earlier records."""
+        if NONE in (first := numbers[: min(len(self._counts), DETAILED)]):
+            self._counts = self._counts[np.flatnonzero(first != NONE)]
 
     def areas(self, c: int, positives: int, negatives: int) -> tuple[float | None, float | None]:
         """ROC AUC and average precision. The records of one bin count as tied."""
@@ -122,12 +130,12 @@ class Histograms:
 
 @kernel
 def _count(
-    counts: Array, probabilities: Array, scores: Array, starts: Array, positive: int
+    counts: Array, probabilities: Array, scores: Array, starts: Array, positive: int, in_pairs: bool
 ) -> None:
     for row in range(len(scores)):
-        truth = _column(scores[row].truth, positive)
+        truth, sign = _column(scores[row].truth, positive), sign_of(row, in_pairs)
         for c in range(min(len(counts), probabilities.shape[1])):
             p = probabilities[row, c]
             if p > 0:
                 at = np.uint64(_bin(p))  # unsigned, or numba checks each index for a sign
-                counts[c, np.uint64(truth == c), at - np.uint64(p < starts[at])] += 1
+                counts[c, np.uint64(truth == c), at - np.uint64(p < starts[at])] += sign
