@@ -7,6 +7,8 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from stream_nb.classifier.locks import fork_safe_lock
 from stream_nb.classifier.misfits import Misfits
 from stream_nb.classifier.python_messages import python_cures, reword_logs
@@ -16,8 +18,10 @@ from stream_nb.classifier.tables import (
     log_posteriors,
     score_table,
     sorted_classes,
+    unlearn_table,
 )
 from stream_nb.errors import RecordError, SettingsError, SnapshotError
+from stream_nb.evaluation.metrics import Metrics
 from stream_nb.learner.explanation import explain
 from stream_nb.learner.learner import Learner, advised
 from stream_nb.learner.reconfigure import change_settings
@@ -25,6 +29,7 @@ from stream_nb.learner.summary import summarise
 from stream_nb.native.arrays import NONE, Array
 from stream_nb.pipeline.checkpoint import Checkpoint
 from stream_nb.records import frames
+from stream_nb.records.batch import Distinct
 from stream_nb.records.row_buffer import RowBuffer
 from stream_nb.records.schema import Record, Schema
 from stream_nb.records.values import to_weight
@@ -132,6 +137,20 @@ class NaiveBayes:
         finally:
             self._lock.release()
 
+    def unlearn_one(self, x: Record, y: Any, w: float = _ONE) -> None:
+        """Take back a record, as if `learn_one` had never been given it.
+
+        One that was plainly never learned raises RecordError, and nothing changes.
+
+        >>> model = NaiveBayes({"body": "text"})
+        >>> model.learn_many([{"body": "your invoice"}, {"body": "win cash"}], ["spam", "spam"])
+        >>> model.unlearn_one({"body": "your invoice"}, "spam")
+        >>> model.learn_one({"body": "your invoice"}, "ham")
+        >>> model.predict_one({"body": "invoice"})
+        'ham'
+        """
+        self._unlearn([x], Distinct([y], np.zeros(1, np.int64)), np.array([to_weight(w)]))
+
     def predict_proba_one(self, x: Record) -> dict[Any, float]:
         """The posterior of each class. It is empty before the first label.
 
@@ -207,6 +226,20 @@ class NaiveBayes:
                 if learner.schema is not schema or len(learner.classes) != classes:
                     self._renew_buffer()
             self._warnings.of_absent(learner.schema, X)
+
+    @python_cures
+    def unlearn_many(self, X: Any, y: Any, w: Any = None) -> None:
+        """Take back the rows of a table, given as to `learn_many`. If one is refused, all stay.
+
+        >>> model = NaiveBayes()
+        >>> model.learn_many([{"length": 1.4}, {"length": 1.3}, {"length": 4.7}], ["a", "a", "b"])
+        >>> model.unlearn_many([{"length": 4.7}, {"length": 1.4}], ["b", "a"])
+        >>> model
+        <NaiveBayes: 1 records, 1 classes, 1 fields>
+        """
+        X = frames.checked(X)
+        targets = frames.to_targets(y, len(X))
+        self._unlearn(X, targets, None if w is None else frames.to_weights(w, len(X)))
 
     def predict_proba_many(self, X: Any) -> Any:
         """A table of the kind given, with a column for each of `classes`, in that order.
@@ -333,7 +366,16 @@ class NaiveBayes:
         self._lock = fork_safe_lock()
         self._misfits = Misfits()
         self._warnings = FieldWarnings(self._learner.schema)
+        self._drop_empty_classes()
         self._renew_buffer()
+
+    def _drop_empty_classes(self) -> None:
+        numbers = self._learner.drop_empty_classes()
+        if (state := self._progress.metrics) and NONE in numbers:
+            metrics = Metrics()
+            metrics.restore(state)
+            metrics.renumber(numbers)
+            self._progress = self._progress.replace(metrics=state | metrics.state())
 
     def _renew_buffer(self) -> None:
         learner = self._learner
@@ -370,6 +412,15 @@ class NaiveBayes:
             if len(cache := self._class_cache[type(y)]) < _CACHED_LABELS:
                 cache[y] = c
             self._buffer.add(record, c, NONE, record.weight)
+
+    @python_cures
+    def _unlearn(self, X: Any, targets: Distinct, weights: Array | None) -> None:
+        with self._lock:
+            try:
+                unlearn_table(self._flushed(), X, targets, weights)
+                self._drop_empty_classes()
+            finally:
+                self._renew_buffer()
 
     @python_cures
     def _score(self, x: Record) -> None:

@@ -13,7 +13,7 @@ from stream_nb.learner.learner import Learner, advised
 from stream_nb.model.rows import Scores
 from stream_nb.native.arrays import NONE, Array
 from stream_nb.records import frames
-from stream_nb.records.batch import Distinct, TypedRows, blank_rows
+from stream_nb.records.batch import Distinct, TypedRows
 from stream_nb.records.encoder import Encoder
 from stream_nb.records.inference import wrong_kind
 from stream_nb.records.names import lies_in
@@ -89,6 +89,17 @@ def learn_table(
         learner.learn(batch)
 
 
+def unlearn_table(learner: Learner, X: Any, targets: Distinct, weights: Array | None) -> None:
+    """Every row is checked before the first is taken back."""
+    _check_width(learner, X)
+    encoder = Encoder(frames.to_table(X), learner.final_schema, True, targets, weights)
+    batches = list(encoder.batches())
+    for batch in batches:
+        for row, error in batch.rejected:
+            raise advised(error, batch.schema, f"Row {row}: ")
+    learner.unlearn(*batches)
+
+
 def score_table(learner: Learner, X: Any, misfits: Misfits) -> tuple[Array, Array]:
     """The probabilities by row and class, and each row's choice. The classes are sorted."""
     order = np.array(sorted_classes(learner.classes), np.intp)
@@ -106,17 +117,15 @@ def score_table(learner: Learner, X: Any, misfits: Misfits) -> tuple[Array, Arra
 
 def log_posteriors(learner: Learner, X: Any, misfits: Misfits) -> Array:
     """By row and sorted class. They never leave the logarithms, so none underflows."""
-    classes, blank = len(learner.classes), blank_rows(1, learner.schema)
-    prior, likelihoods = Scores.empty(1, classes), np.empty((len(X), classes))
-    blank.steps["slot"] = 0
-    learner.model.prior.run(blank.steps, prior)
+    classes = len(learner.classes)
+    likelihoods = np.empty((len(X), classes))
     for batch in _to_score(learner, X, misfits):
         scores = Scores.empty(batch.stop - batch.start, classes)
         batch.rows.steps["slot"] = np.arange(len(scores.choices))
         learner.run(batch.rows, scores)
         likelihoods[batch.start : batch.stop] = scores.likelihoods
     with np.errstate(divide="ignore"):
-        log_prior = np.log(prior.probabilities)
+        log_prior = np.log(learner.model.prior.probabilities())
     joint = log_prior + likelihoods
     joint[np.isneginf(joint).all(axis=1)] = log_prior  # every class is impossible: the prior stands
     normalised: Array = joint - np.logaddexp.reduce(joint, axis=1, keepdims=True)

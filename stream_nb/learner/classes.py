@@ -1,13 +1,15 @@
 """The classes of a model: numbered as they are first learned, shown as they were first spelled."""
 
+import contextlib
 import logging
 import re
 from collections.abc import Iterable
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from stream_nb.errors import SettingsError, StreamNBError
+from stream_nb.errors import RecordError, SettingsError, StreamNBError
 from stream_nb.model.model import Decisions
 from stream_nb.native.arrays import NONE
 from stream_nb.records import values
@@ -25,7 +27,7 @@ class Classes:
     """The labels that a model knows. A class's number is its position among them."""
 
     def __init__(self, rules: LabelRules, labels: Iterable[Any] = ()) -> None:
-        self._key = rules.key
+        self._key, self._read = rules.key, rules.read
         self.labels: list[Any] = []
         self.names: list[str] = []  # the labels as text
         self._by_label: dict[Any, int] = {}
@@ -57,6 +59,13 @@ class Classes:
             for index in (self._by_label, self._by_key, self._by_bare_key)
         )
 
+    def keep(self, wanted: Iterable[bool]) -> None:
+        """Forget all but the wanted classes, which move up."""
+        labels = list(compress(self.labels, wanted))
+        self.truncate(0)
+        for label in labels:
+            self._append(label)
+
     def has_room(self, new: int) -> bool:
         return len(self) + new <= MAX_CLASSES
 
@@ -80,8 +89,12 @@ class Classes:
         return list(new.values())
 
     def decisions(self, settings: Settings) -> Decisions:
-        """The fixed priors and the costs of these classes, as arrays."""
-        return Decisions(self._priors(settings), self._costs(settings))
+        """The fixed priors and the costs of these classes, and which is the default."""
+        default = None
+        with contextlib.suppress(RecordError):  # whoever gives events that label refuses it
+            default = self._read(settings.default_label)
+        number = NONE if default is None else self.find(default)
+        return Decisions(self._priors(settings), self._costs(settings), number)
 
     def stored(self) -> list[Any]:
         """The labels for a snapshot, which keeps text, numbers and truth values as they are."""

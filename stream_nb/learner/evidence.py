@@ -1,18 +1,20 @@
 """The records that a learner keeps while kinds are provisional, and how it learned each."""
 
 import base64
+from collections import defaultdict
 from collections.abc import Mapping
 
 import msgspec
 import numpy as np
 
-from stream_nb.model.rows import FADED, Rows
+from stream_nb.model.rows import FADED, FINAL, PROVISIONAL, SETTLES, Rows
 from stream_nb.native.arrays import NONE, Array
 from stream_nb.records.batch import blank_rows, with_records
 from stream_nb.records.schema import Record, Schema
 from stream_nb.records.values import Localised, Numeral
 
-_LEARNED = ["sample", "label", "weight", "time", "gain"]  # of a step
+_LEARNED = ["sample", "label", "weight", "time", "outcome", "gain"]  # of a step
+_TIME, _OUTCOME = 3, 4
 _NUMERAL, _LOCALISED = range(2)
 
 
@@ -41,7 +43,15 @@ class Evidence:
             later = np.append(np.cumprod(fading[::-1])[::-1], 1.0)
             self.learned[:, -1] *= later[0]
             new[:, -1] *= later[rows + 1]
-        self._learned += [new] if len(new) else []
+        amends = (new[:, 2] < 0) | (new[:, _OUTCOME] == SETTLES)
+        self._learned += [new[~amends]] if len(new) else []
+        if amends.any():
+            self._amend(new[amends])
+
+    def renumber(self, classes: Array) -> None:
+        """`classes` has each class's new number."""
+        learned = self.learned
+        learned[:, 1] = classes[learned[:, 1].astype(int)]
 
     def rows(self, schema: Schema) -> Rows:
         """The learned records as a schema types them."""
@@ -81,12 +91,32 @@ class Evidence:
 
     def state(self) -> str:
         """As text, which a snapshot's header can hold."""
-        parts = self.records, self.learned.astype("<f8").tobytes()
+        parts = self.records, self.learned.astype("<f8").tobytes(), len(_LEARNED)
         return base64.b64encode(msgspec.msgpack.encode(parts, enc_hook=_packed)).decode()
 
-    def restore(self, state: str) -> None:
-        self.records, learned = msgspec.msgpack.decode(base64.b64decode(state), ext_hook=_unpacked)
-        self._learned = [np.frombuffer(learned, "<f8").reshape(-1, len(_LEARNED))]
+    def restore(self, state: str, by_time: bool) -> None:
+        records, learned, *width = msgspec.msgpack.decode(
+            base64.b64decode(state), ext_hook=_unpacked
+        )
+        learned = np.frombuffer(learned, "<f8").reshape(-1, width[0] if width else 5)
+        if not width:  # format 2 has no outcomes, and its times are always seconds
+            learned = np.insert(learned, _OUTCOME, FINAL, axis=1)
+            learned[:, _TIME] = learned[:, _TIME] if by_time else np.nan
+        self.records, self._learned = records, [learned]
+
+    def _amend(self, steps: Array) -> None:
+        """Take back or settle the oldest entry that matches each, by record, class and weight."""
+        learned, gone = self.learned, []
+        entries = defaultdict[tuple[float, ...], list[int]](list)
+        for i in np.flatnonzero(np.isin(learned[:, 0], steps[:, 0])).tolist():
+            entries[tuple(learned[i, :3])].append(i)
+        for number, label, weight, _, outcome, _ in steps.tolist():
+            if matching := entries[number, label, abs(weight)]:
+                if outcome == SETTLES:
+                    learned[matching[0], _OUTCOME] = FINAL if weight > 0 else PROVISIONAL
+                else:
+                    gone.append(matching.pop(0))
+        self._learned = [np.delete(learned, gone, axis=0)]
 
 
 def _packed(text: str) -> msgspec.msgpack.Ext:

@@ -24,8 +24,9 @@ def explain(
     """
     tokens = _tokens(learner, record)
     scores, evidence, known = _score(learner, record, tokens)
-    if known < 2:
-        lone = labels[0] if known else None
+    present = np.flatnonzero(learner.model.prior.records_by_class[:known])
+    if len(present) < 2:
+        lone = labels[present[0]] if len(present) else None
         return {
             "for": lone,
             "against": None,
@@ -40,7 +41,7 @@ def explain(
         joint = prior + (likelihoods - biases)
         if joint.max() == -math.inf:  # every class is impossible, so the evidence is set aside
             joint, evidence = prior, {name: np.zeros_like(e) for name, e in evidence.items()}
-        ranked = np.argsort(-joint, kind="stable").tolist()
+        ranked = present[np.argsort(-joint[present], kind="stable")].tolist()
         first = ranked[0] if scores.choices[1] == NONE else int(scores.choices[1])
         second = next(c for c in ranked if c != first) if against == NONE else against
         parts = {name: e[:, first] - e[:, second] for name, e in evidence.items()}

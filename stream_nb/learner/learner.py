@@ -12,14 +12,15 @@ import numpy as np
 
 from stream_nb.adaptive.model import AdaptiveModel
 from stream_nb.errors import RecordError, StreamNBError
+from stream_nb.learner import unlearning
 from stream_nb.learner.classes import Classes
 from stream_nb.learner.evidence import Evidence
 from stream_nb.model.budget import Budget
 from stream_nb.model.model import COUNTED, Model
-from stream_nb.model.rows import Rows, Scores
+from stream_nb.model.rows import PROVISIONAL, Rows, Scores
 from stream_nb.model.terms import tokens_cell
 from stream_nb.native.arrays import NONE, Array
-from stream_nb.records.batch import TypedRows
+from stream_nb.records.batch import TypedRows, blank_rows
 from stream_nb.records.sample import Sample
 from stream_nb.records.schema import Schema
 from stream_nb.settings import Field, Settings
@@ -70,6 +71,11 @@ class Learner:
     @property
     def records(self) -> int:
         return self.model.prior.records
+
+    @property
+    def final_schema(self) -> Schema:
+        """The schema as if its kinds were final, to type the records that are to be unlearned."""
+        return self.schema.with_sample(Sample())
 
     def has_room(self, schema: Schema, more: int) -> bool:
         """Whether this schema, with so many more classes, is within the limits."""
@@ -134,6 +140,7 @@ class Learner:
     def learn_evidence(self, evidence: Evidence, carried: Iterable[Iterable[int]]) -> None:
         """Learn the values of records that the prior has, but for these fields of each group."""
         rows = evidence.rows(self.schema)
+        rows.steps["kept"] = np.isin(rows.steps["sample"], list(self.model.kept_samples))
         numeric, binned, counted = map(list, carried)
         rows.numbers[:, numeric] = rows.binned[:, binned] = np.nan
         rows.cells[:, counted] = 0
@@ -165,6 +172,57 @@ class Learner:
     def learn(self, batch: TypedRows) -> None:
         """Learn a batch without scoring it."""
         self.run(self._rows_to_run(batch, self.admit(batch)), Scores.empty(0, len(self.classes)))
+
+    def unlearn(self, *batches: TypedRows) -> None:
+        """Take back records that `final_schema` has typed: all of them, or none and raise.
+
+        Classes that are left without records keep their numbers, until `drop_empty_classes`.
+        """
+        parts = [
+            unlearning.labelled_rows(batch, self._classes_of(batch.labels), self.schema)
+            for batch in batches
+        ]
+        if not any(len(part.steps) for part in parts):
+            return
+        rows = Rows.joined(parts)
+        unlearning.check(rows, self.model, self.schema, self.classes.names, self._has_all_records)
+        unlearning.find_samples(rows, self.evidence, self.schema)
+        self.run(rows, Scores.empty(0, len(self.classes)))
+        self.prune(rows)
+
+    def prune(self, rows: Rows) -> None:
+        """Remove what else is left of records that have been taken back for good.
+
+        They leave the sample, provisional kinds are inferred without them, and a field that only
+        they had goes. So the schema changes: type later batches with the new one.
+        """
+        schema = unlearning.without_unused(self.schema, rows, self.model)
+        if samples := self.evidence.records.keys() & rows.steps["sample"].tolist():
+            for number in samples:
+                del self.evidence.records[number]
+            schema = unlearning.resampled(schema, self.evidence.records.values())
+        self.configure(schema)
+        if self._has_all_records:  # which leaves no trace even in bins, or of an outlier
+            self._relearn(schema, same_clock=self.model.unkept is not None)
+
+    def drop_empty_classes(self) -> Array:
+        """Remove the classes that have no records. Returns each old class's number, or NONE."""
+        old, wanted = self.model, self.model.prior.records_by_class > 0
+        numbers = np.where(wanted, wanted.cumsum() - 1, NONE)
+        if not wanted.all():
+            # They move to the end of a new model, and are cut off.
+            model = self._new_model(self.schema)
+            places = np.argsort(~wanted, kind="stable").argsort()
+            model.merge(old, places, {name: name for name in self.schema.fields})
+            model.kept_samples.update(old.kept_samples)
+            if isinstance(model, AdaptiveModel):
+                model.merge_scorers([(old, places)])
+            self.classes.keep(wanted)
+            self.evidence.renumber(numbers)
+            self.model = model
+            self._resize(self.schema)
+            model.restore(copy.deepcopy(model.state()))  # also from the tables' spare columns
+        return numbers
 
     def score_and_learn(
         self,
@@ -235,7 +293,7 @@ class Learner:
         reasons = {name: reason for name, _, reason in state["fields"] if reason}
         schema, evidence = Schema(Settings.parse(state["settings"]), fields, reasons), Evidence()
         if "sample" in state:
-            evidence.restore(state["evidence"])
+            evidence.restore(state["evidence"], schema.settings.fading.seconds > 0)
             sample = Sample.from_state(state["sample"], evidence.records.values(), schema.names)
         else:  # in format 1 every kind is final
             sample = Sample(is_complete=not state["settled"] and not state["records"])
@@ -252,13 +310,48 @@ class Learner:
             return True
         return bool(budget.dense(classes) <= _budget(self.schema).dense(len(self.classes)))
 
+    @property
+    def _has_all_records(self) -> bool:
+        return self.schema.sample.is_complete and len(self.evidence.learned) == self.records
+
+    def _new_model(self, schema: Schema) -> Model:
+        model = _model_type(schema.settings)(schema.settings)
+        decisions = self.classes.decisions(schema.settings)
+        model.configure(schema.fields, len(self.classes), schema.settings, decisions)
+        model.kept_rows = self.model.kept_rows
+        return model
+
+    def _relearn(self, schema: Schema, *, same_clock: bool = True) -> None:
+        """Learn all records anew from the evidence. The newest may have been taken back."""
+        old, model, rows = self.model, self._new_model(schema), self.evidence.rows(schema)
+        scores, steps = Scores.empty(0, len(self.classes)), rows.steps
+        is_kept = np.isin(steps["sample"], list(old.kept_samples))
+        # The time of any other counts as it does for a kept record.
+        steps["kept"] = is_kept | (~np.isnan(steps["time"]) & ~np.isnan(old.prior.now))
+        model.run(rows, scores)
+        if same_clock and not (math.isnan(old.prior.now) or old.prior.now == model.prior.now):
+            tick = blank_rows(2, schema)  # a record that comes and goes only moves the clock
+            tick.steps[["label", "time", "kept", "outcome"]] = 0, old.prior.now, 1, PROVISIONAL
+            tick.steps["weight"] = 1.0, -1.0
+            model.run(tick, scores)
+        if old.unkept:
+            model.release(rows.take(np.flatnonzero((steps["kept"] != 0) & ~is_kept)))
+        else:
+            model.release_all()
+        if same_clock:
+            model.prior = old.prior
+            model.prior.met_kept = False
+        else:
+            model.prior.weigh(steps, model.prior.now)
+            self.evidence.learned[:, -1] = steps["gain"]
+        self.model = model
+        self._resize(schema)
+
     def _revise(self, schema: Schema) -> None:
-        """Change kinds. A model whose records are all kept is learned anew, as if it had known."""
+        """Change kinds. With all its records at hand, a model is learned anew as if it knew."""
         old = self.schema
-        if old.sample.is_complete and len(self.evidence.learned) == self.records:
-            self.model = _model_type(schema.settings)(schema.settings)
-            self._resize(schema)
-            self.model.run(self.evidence.rows(schema), Scores.empty(0, len(self.classes)))
+        if self._has_all_records:
+            self._relearn(schema)
             return
         carried = schema.carried_from(old)
         for names, columns in zip(old.groups, carried, strict=True):
@@ -284,7 +377,7 @@ class Learner:
     def _rows_to_run(batch: TypedRows, classes: Array) -> Rows:
         """The batch's rows, with a copy of its steps whose labels are class numbers."""
         steps = batch.rows.steps.view(np.uint8).copy().view(batch.rows.steps.dtype)
-        steps["label"] = np.where(steps["weight"] > 0, classes, NONE)
+        steps["label"] = np.where(steps["weight"] != 0, classes, NONE)
         return batch.rows._replace(steps=steps)
 
     def _review_inference(self) -> None:

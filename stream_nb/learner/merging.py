@@ -56,6 +56,8 @@ def _add(result: Learner, other: Learner) -> None:
     classes = _class_numbers(result, other)
     ours, scale = result.model.prior.scales(other.model.prior)
     result.model.merge(other.model, classes, names)
+    numbers = enumerate(evidence.records, first)
+    result.model.kept_samples.update(new for new, old in numbers if old in other.model.kept_samples)
     evidence = evidence.moved(first, classes, scale)
     final = set(names.values())
     added = ([i for i, name in enumerate(group) if name in final] for group in schema.groups)

@@ -6,13 +6,15 @@ heavy tails, give zero a bin of its own, and depend only on the set of values se
 Where forgetting has emptied most of them, they narrow again.
 """
 
+import copy
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_nb.model.rows import FADED, Rows
-from stream_nb.model.smoothing import multiply, smoothed, smoothing
+from stream_nb.model.rows import FADED, SETTLES, Rows
+from stream_nb.model.smoothing import TINY, multiply, smoothed, smoothing
+from stream_nb.model.sparse_table import left_after
 from stream_nb.native.arrays import NONE, Array, resized
 from stream_nb.native.byte_ops import bits_of
 from stream_nb.native.decorators import inlined, kernel
@@ -56,11 +58,30 @@ class Bins:
     def run(self, rows: Rows, likelihoods: Array, evidence: Array) -> None:
         _run(self._table, self._products, rows.steps, rows.binned, likelihoods, evidence)
 
+    def copy(self) -> "Bins":
+        return copy.deepcopy(self)
+
+    def replace(self, recounted: "Bins", *, fading: bool) -> None:
+        self._table = recounted._table
+        for field in range(len(self._table.fields) if fading else 0):
+            _fade(self._table, field, 1.0)  # drops the bins of records that have faded away
+
+    def lacking(self, rows: Rows) -> Array:
+        """By class and field, where these rows would take back more than a bin has."""
+        lacks = np.zeros(self._table.totals.shape, np.bool_)
+        _find_lacking(self.copy()._table, rows.steps, rows.binned, lacks)
+        return lacks.T
+
     def intervals(self, field: int) -> list[tuple[float, float]]:
         bins, shift, fixed, _ = self._table.fields[field].item()
         starts = self._table.starts[field, :bins].tolist()
         ends = [*starts[1:], _MAGNITUDE] if fixed else [start + (1 << shift) for start in starts]
         return list(zip(map(_unordered, starts), map(_unordered, ends), strict=True))
+
+    @property
+    def totals(self) -> Array:
+        """The stored weights by field and class."""
+        return self._table.totals
 
     def counts(self, field: int) -> tuple[Array, Array]:
         """The stored weights by bin and class, and by class."""
@@ -122,11 +143,8 @@ def _run(
             if step.rescale != 1.0:
                 _fade(table, field, step.rescale)
                 found = NONE
-            if step.label != NONE and not math.isnan(x):
-                if found == NONE:
-                    found = _occupy(table, field, _ordered(x))
-                table.counts[field, found, step.label] += step.gain
-                table.totals[field, step.label] += step.gain
+            if step.label != NONE and step.outcome != SETTLES:
+                _learn(table, field, found, x, step)
         if step.slot != NONE:
             for c in range(step.classes):
                 likelihoods[step.slot, c] += math.log(products[c])
@@ -144,6 +162,49 @@ def _score(
             sums[c], products[c] = multiply(sums[c], products[c], probability)
             if len(evidence):
                 evidence[step.slot, field, c] = math.log(probability)
+
+
+@inlined
+def _learn(table: _Table, field: int, found: int, x: float, step: Any) -> None:
+    if step.weight < 0:
+        _take_back(table, field, found, x, step)
+    elif not math.isnan(x):
+        if found == NONE:
+            found = _occupy(table, field, _ordered(x))
+        table.counts[field, found, step.label] += step.gain
+        table.totals[field, step.label] += step.gain
+
+
+@kernel
+def _take_back(table: _Table, field: int, found: int, x: float, step: Any) -> None:
+    """An automatic bin that is left with nothing goes. It may have faded away already."""
+    counts, totals, c = table.counts[field], table.totals[field], step.label
+    if not math.isnan(x):
+        totals[c] = left_after(totals[c], -step.gain, step.unit)
+    if found != NONE:
+        counts[found, c] = left_after(counts[found, c], -step.gain, step.unit)
+    if step.empties:
+        counts[:, c], totals[c] = 0.0, 0.0
+    if step.empties or (found != NONE and not counts[found, c]):
+        _drop_lighter(table, field, TINY)
+
+
+@kernel
+def _find_lacking(table: _Table, steps: Array, values: Array, lacks: Array) -> None:
+    """Subtracts with no floor. With forgetting, bins are dropped and split, so only totals tell."""
+    for row in range(len(steps)):
+        step = steps[row]
+        for field in range(len(table.fields)):
+            if math.isnan(values[row, field]):
+                continue
+            table.totals[field, step.label] += step.gain
+            left = table.totals[field, step.label]
+            if step.unit == 1.0:
+                found, left = _find(table, field, _ordered(values[row, field])), step.gain
+                if found != NONE:
+                    table.counts[field, found, step.label] += step.gain
+                    left = table.counts[field, found, step.label]
+            lacks[field, step.label] |= left < 1e-3 * step.gain - 1e-8
 
 
 @inlined
@@ -193,24 +254,31 @@ def _widen(table: _Table, field: int, shift: int) -> None:
     spec.bins, spec.shift = bins, shift
 
 
-@inlined
+@kernel
 def _fade(table: _Table, field: int, factor: float) -> None:
-    spec, starts, counts = table.fields[field], table.starts[field], table.counts[field]
+    spec, counts, before = table.fields[field], table.counts[field], table.fields[field].bins
     for c in range(counts.shape[1]):
         table.totals[field, c] *= factor
         for old in range(spec.bins):
             counts[old, c] *= factor
+    _drop_lighter(table, field, FADED)
+    dropped = spec.bins < before
+    while dropped and spec.shift and spec.bins <= MAX_BINS // 4:
+        _narrow(table, field)
+
+
+@inlined
+def _drop_lighter(table: _Table, field: int, least: float) -> None:
+    spec, starts, counts = table.fields[field], table.starts[field], table.counts[field]
     bins = 0
     for old in range(spec.bins):
-        if spec.fixed or counts[old].sum() >= FADED:
+        if spec.fixed or counts[old].sum() >= least:
             starts[bins] = starts[old]
             _move(counts, old, bins)
             bins += 1
         else:
             counts[old, :] = 0.0
-    dropped, spec.bins = bins < spec.bins, bins
-    while dropped and spec.shift and spec.bins <= MAX_BINS // 4:
-        _narrow(table, field)
+    spec.bins, spec.shift = bins, spec.shift if bins else 0
 
 
 @inlined

@@ -6,14 +6,18 @@ are stored divided by the variance, so they overflow no sooner than it does.
 
 Those two tell when a class is nearly constant: its variance comes from a few odd records, and is
 noise. Such a class borrows the variance of all classes. docs/model.md has the formulas.
+
+Taking a record back subtracts, which loses digits when little is left of what a class once held.
+So the largest weight and moments are noted then, and the loop says when it is time to recount.
 """
 
+import copy
 import math
 from typing import Any
 
 import numpy as np
 
-from stream_nb.model.rows import NO_EVIDENCE, STEP, Rows
+from stream_nb.model.rows import NO_EVIDENCE, NO_SCORES, SETTLES, STEP, Rows
 from stream_nb.model.smoothing import TINY, multiply
 from stream_nb.native.arrays import NONE, Array, resized
 from stream_nb.native.decorators import inlined, kernel, summing
@@ -26,7 +30,12 @@ TWO_VALUES = 1e-3  # how near the kurtosis must be to skewness² + 1, which only
 
 # The planes of the table. The last three are what a class is scored with, and are derived.
 _WEIGHT, _MEAN, _VARIANCE, _THIRD, _FOURTH, _CENTRE, _PRECISION, _LOG_PEAK = range(8)
-_STORED, _PLANES = _CENTRE, _LOG_PEAK + 1
+# Once a record is taken back, the highest `_sizes` that have been subtracted from come after them.
+_STORED, _HIGHS, _PLANES = _CENTRE, _LOG_PEAK + 1, _LOG_PEAK + 4
+
+_NOISE = 1e-13  # of the highest sum: what the rounding of many subtractions may leave
+_RECOUNT = 1e-4  # of the highest sum: with less left, nine digits are in doubt
+_CLEARLY = 1e-6  # a relative difference that is not rounding
 
 # The planes of what all classes have together. `WITHIN` is about each class's own mean.
 _ALL_WEIGHT, _ALL_MEAN, _ALL_VARIANCE, _WITHIN, _WITHIN_FOURTH, _ORIGIN = range(6)
@@ -42,13 +51,50 @@ class Gaussians:
     """All the numeric fields of a model."""
 
     def __init__(self) -> None:
-        self._set(np.zeros((_PLANES, 0, 0)))
+        self._set(np.zeros((_HIGHS, 0, 0)))
 
     def configure(self, fields: list[Field], classes: int, _settings: Settings) -> None:
-        self._set(resized(self._table, _PLANES, classes, len(fields)))
+        self._set(resized(self._table, len(self._table), classes, len(fields)))
 
     def run(self, rows: Rows, likelihoods: Array, evidence: Array) -> None:
-        self._run(rows.steps, rows.numbers, likelihoods, evidence)
+        row = 0
+        while row < len(rows.steps):
+            row = self.run_until_inexact(rows, likelihoods, evidence, row) + 1
+
+    def run_until_inexact(self, rows: Rows, likelihoods: Array, evidence: Array, start: int) -> int:
+        """Run from `start` on, up to a kept row whose class then needs recounting.
+
+        Returns that row, or else the number of rows.
+        """
+        while (row := self._run(rows.steps, rows.numbers, likelihoods, evidence, start)) < 0:
+            self._set(_with_highs(self._table))
+            start = ~row
+        return row
+
+    def copy(self) -> "Gaussians":
+        return copy.deepcopy(self)
+
+    def replace(self, recounted: "Gaussians", classes: Array | slice) -> None:
+        self._table[:_STORED, classes] = recounted._table[:_STORED, classes]
+        self._table[_HIGHS:, classes] = 0.0
+        self._set(self._table)
+
+    def judge(self, rows: Rows, taken: "Gaussians") -> tuple[Array, Array]:
+        """By class and field: where these rows cannot have been learned, and where they are wild.
+
+        Taking back a wild one would leave too few digits of the other records. `taken` has learned
+        just the records that the rows take back. Nothing changes.
+        """
+        left = self.copy()
+        left.run(rows, NO_SCORES, NO_EVIDENCE)
+        with np.errstate(all="ignore"):
+            return _judge(_with_highs(self._table), taken._table, left._table)
+
+    @property
+    def totals(self) -> Array:
+        """The stored weights by field and class."""
+        totals: Array = self._table[_WEIGHT].T
+        return totals
 
     def moments(self, field: int) -> Array:
         """By class (the columns): stored weight, mean, variance, and the two higher moments."""
@@ -60,13 +106,15 @@ class Gaussians:
         alone._set(self._table[..., field, None].copy())  # others may be scoring meanwhile
         steps = np.zeros(1, STEP)
         steps["label"], steps["classes"], steps["unit"] = NONE, classes, unit
-        alone._run(steps, np.zeros((1, 1)), np.zeros((1, classes)), NO_EVIDENCE)
+        alone._run(steps, np.zeros((1, 1)), np.zeros((1, classes)), NO_EVIDENCE, 0)
         return alone._table[_CENTRE:_LOG_PEAK, :, 0]
 
     def merge(
         self, other: "Gaussians", fields: Array, classes: Array, scales: tuple[float, float]
     ) -> None:
-        self._table[_WEIGHT] *= scales[0]
+        if len(other._table) > _HIGHS:
+            self._set(_with_highs(self._table))
+        _fade(self._table, self._derived, scales[0])
         _merge(self._table, other._table, fields, classes, scales[1])
         self._set(self._table)
 
@@ -74,22 +122,33 @@ class Gaussians:
         self._set(np.delete(self._table, field, axis=2))
 
     def state(self) -> dict[str, Any]:
-        return {"moments": self._table[:_STORED]}
+        highs = self._table[_HIGHS:]
+        return {"moments": self._table[:_STORED]} | ({"highs": highs} if highs.any() else {})
 
     def restore(self, state: dict[str, Any]) -> None:
         moments = state["moments"]
         self._table[: len(moments)] = moments
+        if "highs" in state:
+            self._table = _with_highs(self._table)
+        self._table[_HIGHS:] = state.get("highs", 0.0)
         if len(moments) == _THIRD:  # format 1 has no higher moments, so take a Gaussian's
             self._table[_THIRD], self._table[_FOURTH] = 0.0, 3 * moments[_VARIANCE]
         self._set(self._table)
 
-    def _run(self, steps: Array, numbers: Array, likelihoods: Array, evidence: Array) -> None:
-        _run(self._table, self._pooled, self._derived, steps, numbers, likelihoods, evidence)
+    def _run(
+        self, steps: Array, numbers: Array, likelihoods: Array, evidence: Array, start: int
+    ) -> int:
+        table, pooled, derived = self._table, self._pooled, self._derived
+        return _run(table, pooled, derived, steps, numbers, likelihoods, evidence, start)
 
     def _set(self, table: Array) -> None:
-        self._table = np.ascontiguousarray(table)
+        self._table: Array = np.ascontiguousarray(table)
         self._pooled = np.zeros((_ORIGIN + 1, table.shape[2]))
         self._derived = np.zeros(table.shape[1] + 1, _DERIVED)
+
+
+def _with_highs(table: Array) -> Array:
+    return resized(table, _PLANES, *table.shape[1:])
 
 
 @inlined
@@ -117,24 +176,44 @@ def _run(
     numbers: Array,
     likelihoods: Array,
     evidence: Array,
-) -> None:
-    for row in range(len(steps)):
+    start: int,
+) -> int:
+    """Returns where it stopped, or `~row` before a row that needs the planes of the highs."""
+    for row in range(start, len(steps)):
         step, values = steps[row], numbers[row]
+        if step.gain < 0 and len(table) == _HIGHS:
+            return ~row
         if step.slot != NONE:
-            if derived[-1].stage == _STALE:
-                _derive(table, pooled, derived, step.classes, step.unit)
-            for c in range(step.classes):
-                total = derived[c].log_peak + _exponents(table, c, values)
-                if math.isnan(total) or len(evidence):  # a value is missing, or each is wanted
-                    by_field = _score_each_field(table, c, derived[c], values, step.slot, evidence)
-                    total = by_field if math.isnan(total) else total
-                likelihoods[step.slot, c] += total
-        if step.label != NONE:
-            if step.rescale != 1.0:
-                _fade(table, derived, step.rescale)
-            if step.gain:
-                _learn(table, step.label, values, step)
+            _score(table, pooled, derived, step, values, likelihoods, evidence)
+        if step.rescale != 1.0:
+            _fade(table, derived, step.rescale)
+        if step.label != NONE and step.outcome != SETTLES:
             derived[step.label].stage = derived[-1].stage = _STALE
+            if step.gain > 0:
+                _learn(table, step.label, values, step)
+            elif not _take_back(table, step.label, values, step.gain, step.empties) and step.kept:
+                return row
+    return len(steps)
+
+
+@inlined
+def _score(
+    table: Array,
+    pooled: Array,
+    derived: Array,
+    step: Any,
+    values: Array,
+    sums: Array,
+    evidence: Array,
+) -> None:
+    if derived[-1].stage == _STALE:
+        _derive(table, pooled, derived, step.classes, step.unit)
+    for c in range(step.classes):
+        total = derived[c].log_peak + _exponents(table, c, values)
+        if math.isnan(total) or len(evidence):  # a value is missing, or each is wanted
+            by_field = _score_each_field(table, c, derived[c], values, step.slot, evidence)
+            total = by_field if math.isnan(total) else total
+        sums[step.slot, c] += total
 
 
 @summing
@@ -333,12 +412,110 @@ def _add_shifted(
     )
 
 
+@kernel
+def _take_back(table: Array, c: int, values: Array, gain: float, is_last: int) -> bool:
+    """Subtract a record, whose gain is negative. Returns whether enough digits are left."""
+    if is_last:
+        table[:, c] = 0.0
+    is_exact = True
+    for f in range(len(values) if gain else 0):
+        if not math.isnan(values[f]) and table[_WEIGHT, c, f]:
+            is_exact &= _subtract(table[:, :, f], c, values[f], gain)
+    return is_exact
+
+
 @inlined
+def _subtract(field: Array, c: int, value: float, gain: float) -> bool:
+    own = field[:, c]
+    before, highs = (own[0], own[1], own[2], own[3], own[4]), own[_HIGHS:]
+    for i, size in enumerate(_sizes(before)):
+        highs[i] = max(highs[i], size)
+    if before[_WEIGHT] + gain <= _NOISE * highs[0]:
+        was_alone = not before[_VARIANCE] and highs[0] * _RECOUNT <= -gain
+        own[:] = 0.0
+        return bool(was_alone)
+    weight, mean, variance, third, fourth = _combine(before, (gain, value, 0.0, 0.0, 0.0), 0.0)
+    if not highs[1]:  # a constant
+        own[_WEIGHT] = weight
+        return bool(weight >= _RECOUNT * highs[0])
+    sizes = _sizes((weight, mean, variance, third, fourth))  # NaN where a moment is negative
+    is_exact = sizes[1] >= _RECOUNT**0.5 * highs[1] and sizes[2] >= _RECOUNT**0.25 * highs[2]
+    is_exact |= highs[1] <= math.sqrt(weight * _rounding_variance(mean))
+    is_exact &= weight >= _RECOUNT * highs[0]
+    if not variance > _noise(weight, before[_MEAN], highs[0], highs[1]):
+        error = ROUNDING * (abs(before[_MEAN]) * highs[0] + highs[1] * math.sqrt(highs[0])) / weight
+        mean, variance, third, fourth = _constant_near(mean, error, field, c), 0.0, 0.0, 0.0
+        highs[1] = highs[2] = 0.0
+    elif not sizes[2] > _NOISE**0.25 * highs[2]:  # they are lost, so take a Gaussian's
+        third, fourth = 0.0, 3 * variance
+    own[0], own[1], own[2], own[3] = weight, mean, variance, third
+    own[_FOURTH] = max(fourth, third * third + variance)  # no distribution has less
+    return bool(is_exact)
+
+
+@inlined
+def _sizes(moments: Any) -> tuple[Any, Any, Any]:
+    """The weight, and the sums of squares and of fourth powers: as roots, lest they overflow."""
+    spread = np.sqrt(moments[_WEIGHT]) * np.sqrt(moments[_VARIANCE])
+    return moments[_WEIGHT], spread, np.sqrt(spread) * np.sqrt(np.sqrt(moments[_FOURTH]))
+
+
+@inlined
+def _noise(weight: Any, mean: Any, high_weight: Any, high_spread: Any) -> Any:
+    """The variance that rounding alone may leave. A large mean has fewer digits for the gaps."""
+    of_mean = 4 * _EPSILON * np.abs(mean) * np.sqrt(high_weight)
+    return high_spread / weight * (_NOISE * high_spread + of_mean)
+
+
+@inlined
+def _constant_near(mean: float, error: float, field: Array, c: int) -> float:
+    """The value of a class that is left constant: another class's, or else a round number.
+
+    If its mean kept the error, the next record with that value would seem to show a spread.
+    """
+    for other in range(field.shape[1]):
+        is_constant = other != c and field[_WEIGHT, other] and not field[_VARIANCE, other]
+        if is_constant and abs(field[_MEAN, other] - mean) <= error:
+            return float(field[_MEAN, other])
+    scale = 10.0 ** np.floor(-math.log10(max(2 * error, TINY)))
+    return float(np.rint(mean * scale) / scale + 0.0)
+
+
+def _judge(held: Array, taken: Array, left: Array) -> tuple[Array, Array]:
+    """For `Gaussians.judge`, from the tables before, of the rows alone, and after."""
+    highs, weight = np.maximum(held[_HIGHS:], _sizes(held)), held[_WEIGHT] - taken[_WEIGHT]
+    # All is as a variance of the weight that is held, since none may be left.
+    noise, gap = _noise(held[_WEIGHT], held[_MEAN], *highs[:2]), taken[_MEAN] - held[_MEAN]
+    slack = _CLEARLY * held[_VARIANCE] + 10 * noise + (_CLEARLY * held[_MEAN]) ** 2
+    odds = taken[_WEIGHT] / np.maximum(weight, _CLEARLY * highs[0])
+    needed = taken[_WEIGHT] / held[_WEIGHT] * taken[_VARIANCE] + odds * gap * gap
+    unlearned = (weight < -_CLEARLY * taken[_WEIGHT]) | (needed > held[_VARIANCE] + slack)
+    unlearned |= (weight <= _NOISE * highs[0]) & (held[_VARIANCE] > taken[_VARIANCE] + slack)
+    # A class that seems constant is judged by the others' spread, or else by its own size.
+    others = left[_VARIANCE].max(axis=0, initial=0.0)
+    scale = np.where(left[_VARIANCE], left[_VARIANCE], np.where(others, others, left[_MEAN] ** 2))
+    error = _EPSILON * highs[1] / left[_WEIGHT] * highs[1]
+    wild = (left[_WEIGHT] > 0) & (scale > 0) & (error > _CLEARLY * scale)
+    return unlearned & (taken[_WEIGHT] > 0), wild & (taken[_WEIGHT] > 0)
+
+
+@kernel
 def _fade(table: Array, derived: Array, factor: float) -> None:
     for c in range(table.shape[1]):
-        derived[c].stage = _STALE
-        for field in range(table.shape[2]):
-            table[_WEIGHT, c, field] *= factor
+        derived[c].stage = derived[-1].stage = _STALE
+        for f in range(table.shape[2]):
+            table[_WEIGHT, c, f] *= factor
+    for plane in range(_HIGHS, len(table)):
+        highs, root = table[plane], _root(factor, plane)
+        for c in range(table.shape[1]):
+            for f in range(table.shape[2]):
+                highs[c, f] *= root
+
+
+@inlined
+def _root(factor: float, plane: int) -> float:
+    """What scaling the weights by `factor` does to a plane of the highs."""
+    return float(factor ** (0.5 ** (plane - _HIGHS)))
 
 
 @kernel
@@ -349,3 +526,5 @@ def _merge(table: Array, other: Array, fields: Array, classes: Array, scale: flo
             added = theirs[_WEIGHT] * scale, theirs[1], theirs[2], theirs[3], theirs[4]
             if added[_WEIGHT]:
                 ours[0], ours[1], ours[2], ours[3], ours[4] = _combine(ours, added, 0.0)
+                for plane in range(_HIGHS, len(other)):
+                    ours[plane] = max(ours[plane], theirs[plane] * _root(scale, plane))

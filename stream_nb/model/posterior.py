@@ -28,6 +28,8 @@ def decide(
         if choice != NONE and posterior[choice] < min_confidence:
             choice = NONE
         choices[step.slot] = choice
+        for c in range(len(posterior)):
+            posterior[c] = abs(posterior[c])  # an ABSENT class has had its sign so far
 
 
 @inlined
@@ -50,7 +52,7 @@ def apply_bayes(prior: Array, likelihoods: Array) -> None:
 
 @inlined
 def _cheapest(posterior: Array, costs: Array) -> int:
-    """The class of least expected loss. Ties go to the class seen first."""
+    """The class of least expected loss that is not ABSENT. Ties go to the class seen first."""
     choice, least = NONE, math.inf
     for predicted in range(len(posterior)):
         loss = -posterior[predicted]
@@ -58,6 +60,6 @@ def _cheapest(posterior: Array, costs: Array) -> int:
             loss = 0.0
             for actual in range(len(posterior)):
                 loss += posterior[actual] * costs[actual, predicted]
-        if loss < least:
+        if loss < least and math.copysign(1.0, posterior[predicted]) > 0:
             choice, least = predicted, loss
     return choice

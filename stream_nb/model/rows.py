@@ -1,5 +1,6 @@
 """The arrays that the model's loops read and write: a batch of records, and its scores."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,15 +13,16 @@ STEP = np.dtype(
         ("label", "i4"),  # the class to learn it as, or NONE
         ("slot", "i4"),  # the row of the scores that it goes to, or NONE
         ("weight", "f8"),  # below 0, the row takes back what it once added
-        ("time", "f8"),  # seconds, or NaN
-        ("sample", "i8"),  # its number among the records that kinds are inferred from, or 0
+        ("time", "f8"),  # seconds, or NaN. The prior's loop leaves the time that it went by
+        ("sample", "i4"),  # its number among the records that kinds are inferred from, or 0
         # Above 0 if the caller keeps the record, and may take it back: the row's number in the
         # caller's batch. Then `time` is by the half-life's clock, even if that counts records.
         ("kept", "i4"),
         ("outcome", "i1"),  # FINAL, PROVISIONAL or SETTLES
         # The state of the stream at that record; set by the prior's loop for the other loops.
         ("fades", "i1"),  # whether learning it moves the clock
-        ("classes", "i2"),  # how many classes were known before it
+        ("empties", "i2"),  # whether it takes back the last record of its class
+        ("classes", "i4"),  # how many classes were known before it
         ("unit", "f8"),  # the stored weight of a fresh record of weight 1, before it
         ("rescale", "f8"),  # multiplies every stored weight, after scoring and before learning
         ("gain", "f8"),  # the stored weight that learning it adds
@@ -31,6 +33,7 @@ STEP = np.dtype(
 # A row that settles one makes it final, and changes no likelihood.
 FINAL, PROVISIONAL, SETTLES = range(3)
 
+ABSENT = -0.0  # the prior of a class that has no records. Its sign tells it from one that has faded
 FADED = 1e-4  # a value that weighs less is dropped when the weights are rescaled
 
 
@@ -51,6 +54,19 @@ class Rows(NamedTuple):
         steps, numbers, binned, cells = (array.take(rows, axis=0) for array in self[:4])
         return Rows(steps, numbers, binned, cells, self.data)
 
+    @classmethod
+    def joined(cls, parts: Sequence["Rows"]) -> "Rows":
+        """A copy of all these rows, of which there is at least one part."""
+        parts = [part.part(0, len(part.steps)) for part in parts]
+        offsets = np.cumsum([0, *(len(part.data) for part in parts)])
+        return cls(
+            np.concatenate([part.steps for part in parts]),
+            np.concatenate([part.numbers for part in parts]),
+            np.concatenate([part.binned for part in parts]),
+            np.concatenate([part.cells + at for part, at in zip(parts, offsets, strict=False)]),
+            np.frombuffer(b"".join(part.data.tobytes() for part in parts), np.uint8),
+        )
+
 
 class Scores(NamedTuple):
     """The model's answers, by slot. A class not yet known has probability 0."""
@@ -65,4 +81,5 @@ class Scores(NamedTuple):
         return cls(np.zeros(shape), np.zeros(shape), np.zeros(slots, np.int32))
 
 
+NO_SCORES = np.zeros((0, 0))  # stands for the likelihoods where no row has a slot
 NO_EVIDENCE = np.zeros((0, 0, 0))  # stands for the (slot, field, class) array when none is wanted

@@ -24,7 +24,7 @@ from stream_nb.records.schema import Schema, Typed
 
 _CAPACITY = 256  # rows
 _FULL = 3 * _CAPACITY
-_pack_step = struct.Struct(f"iiddq{STEP.itemsize - 32}x").pack  # the fields that a caller sets
+_pack_step = struct.Struct(f"iiddi{STEP.itemsize - 28}x").pack  # the fields that a caller sets
 _FLOATS = (float, np.floating)
 # A float's top byte holds its sign and most of its exponent: enough to show that it is in range.
 _TOP_BYTES = slice(7 if sys.byteorder == "little" else 0, None, 8)
