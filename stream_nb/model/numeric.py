@@ -50,6 +50,8 @@ _EPSILON = float(np.finfo(np.float64).eps)
 class Gaussians:
     """All the numeric fields of a model."""
 
+    _table: Array  # (plane, class, field)
+
     def __init__(self) -> None:
         self._set(np.zeros((_HIGHS, 0, 0)))
 
@@ -142,7 +144,7 @@ class Gaussians:
         return _run(table, pooled, derived, steps, numbers, likelihoods, evidence, start)
 
     def _set(self, table: Array) -> None:
-        self._table: Array = np.ascontiguousarray(table)
+        self._table = np.ascontiguousarray(table)
         self._pooled = np.zeros((_ORIGIN + 1, table.shape[2]))
         self._derived = np.zeros(table.shape[1] + 1, _DERIVED)
 
