@@ -8,6 +8,7 @@ STEM_LENGTH = 4  # characters
 SCALING_WINDOW = 500  # values that a number's centre and spread follow
 MAX_DEVIATION = 16.0  # spreads; a wilder value moves the centre and the spread no further
 MAX_Z = 4.0  # spreads; the bound of a standardised number
+OTHER_WIDTHS = 8  # wider and narrower intervals in which a number that is taken back is sought
 BUDGET_FRACTION = 0.125  # of the `memory` setting, for the feature table
 
 # Nearest neighbours

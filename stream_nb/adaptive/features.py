@@ -9,16 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_nb.adaptive.constants import (
-    CODES_PER_SPREAD,
-    MAX_DEVIATION,
-    MAX_Z,
-    SCALING_WINDOW,
-    STEM_LENGTH,
-)
-from stream_nb.adaptive.state import CATEGORY, FEATURE, NUMBER, TEXT, Scratch
+from stream_nb.adaptive.constants import OTHER_WIDTHS, STEM_LENGTH
+from stream_nb.adaptive.neighbours import number_of
+from stream_nb.adaptive.state import CATEGORY, FEATURE, TEXT, Scratch
 from stream_nb.model.rows import Rows
-from stream_nb.model.smoothing import TINY
 from stream_nb.model.sparse_table import drop_marked_rows, row_bytes
 from stream_nb.model.terms import MARK, split_category, split_text
 from stream_nb.native.arrays import NONE, Array
@@ -30,7 +24,9 @@ STORED_BYTES = 16  # a key and a salt
 REPEAT = NONE - 1  # the row of a new feature that its record has added already
 
 _KEY_BYTES = 8
+_EXPONENTS = 2046  # those of a power of two and of its reciprocal add up to this
 _FEATURE_BYTES = FEATURE.itemsize
+_SCALES = np.array([1, 1, 1 / math.sqrt(2)])  # the usual ones, to spare a root and a division
 _FNV_PRIME = np.uint64(0x100_0000_01B3)
 
 
@@ -64,52 +60,72 @@ def max_features(table: FeatureTable, classes: int, budget: int) -> int:
 
 @inlined
 def extract(
-    fields: Array, table: FeatureTable, scratch: Scratch, roles: Array, rows: Rows, row: int
+    fields: Array, scratch: Scratch, roles: Array, encoded: Array, rows: Rows, row: int
 ) -> int:
     """Fill the scratch's values and features from one record. Returns the number of features."""
-    numeric = rows.numbers.shape[1]
-    numbers, n = numeric + rows.binned.shape[1], 0
-    for f in range(len(fields)):
-        field, value = fields[f], scratch.values[f]
-        value.first, value.z, value.code = n, 0.0, 0
-        if f < numbers:
-            value.number = rows.numbers[row, f] if f < numeric else rows.binned[row, f - numeric]
-            if not math.isnan(value.number):
-                n = _extract_number(field, value, scratch.features, n)
-        else:
-            start, stop = rows.cells[row, f - numbers, 0], rows.cells[row, f - numbers, 1]
-            found = 0
-            if start < stop and field.kind == CATEGORY and rows.data[start] != MARK:
-                found = split_category(rows.data, start, stop, scratch.terms, 0)
-            elif start < stop:
-                found = split_text(rows.data, start, stop, roles, scratch.terms, 0)
-            if field.kind == CATEGORY:
-                n = _extract_categories(field, value, rows.data, scratch, found, n)
-            else:
-                n = _extract_tokens(field, rows.data, scratch.terms[:found], scratch.features, n)
+    numbers, features, n = rows.numbers.shape[1] + rows.binned.shape[1], scratch.features, 0
+    for f in range(numbers):
+        value, x = scratch.values[f], number_of(rows, row, f)
+        value.first, value.z = n, encoded[f].z
+        if not math.isnan(x):
+            # A wide and a narrow interval. Widths are powers of 4, so a new spread keeps one.
+            for level in encoded[f].exponent + 0, encoded[f].exponent - 2:
+                exact = not encoded[f].exponent
+                features[np.uint64(n)].key = _interval_key(fields[f].salt, x, level, exact)
+                n += 1
         value.last = n
-    look_up(fields, table, scratch)
+    for f in range(numbers, len(fields)):
+        field, value, found = fields[f], scratch.values[f], 0
+        start, stop = rows.cells[row, f - numbers, 0], rows.cells[row, f - numbers, 1]
+        if start < stop and field.kind == CATEGORY and rows.data[start] != MARK:
+            found = split_category(rows.data, start, stop, scratch.terms, 0)
+        elif start < stop:
+            found = split_text(rows.data, start, stop, roles, scratch.terms, 0)
+        value.first = n
+        if field.kind == CATEGORY:
+            n = _extract_categories(field, rows.data, scratch.terms[:found], features, n)
+        else:
+            n = _extract_tokens(field, rows.data, scratch.terms[:found], features, n)
+        value.last = n
     return n
 
 
 @inlined
 def look_up(fields: Array, table: FeatureTable, scratch: Scratch) -> None:
     """Find each feature's row. A field's features overlap, so n known ones count as √n would."""
-    features, data = scratch.features, scratch.features.view(np.uint8)
+    features = scratch.features
     for f in range(len(fields)):
-        field, value, known = fields[f], scratch.values[f], 0
+        value, known = scratch.values[f], 0
         for i in range(value.first, value.last):
-            at = i * _FEATURE_BYTES
-            row = features[np.uint64(i)].row = find(table.vocabulary, 0, data, at, at + _KEY_BYTES)
-            known += row != NONE
-        if field.kind == TEXT:  # how often a token occurs is left to the plain model
+            known += _find(table, features, i) != NONE
+        if fields[f].kind == TEXT:  # how often a token occurs is left to the plain model
             repeats = _drop_repeats(table.vocabulary.entries, features[value.first : value.last])
             value.last, known = value.last - repeats, known - repeats
-        value.scale = 1 / math.sqrt(max(known, 1))
-        if field.kind == NUMBER:
-            value.compared = value.first < value.last and field.spread > TINY
-        else:
-            value.compared = field.kind == CATEGORY and known > 0
+        value.known = known
+        value.scale = _SCALES[known] if known < len(_SCALES) else 1 / math.sqrt(known)
+
+
+@inlined
+def find_intervals(
+    table: FeatureTable, pair: Array, salt: int, x: float, exponent: int, step: Any
+) -> None:
+    """Give `pair` the two intervals that a number to be taken back is likeliest to be counted in.
+
+    The spread may have been another when it was learned, or none. So they are the first that hold
+    its weight, of its exact value, today's widths, and the widths around those.
+    """
+    found, least = 0, -step.gain * (1 - 1e-6)
+    for attempt in range(-2, 2 + 2 * OTHER_WIDTHS if exponent else 0):
+        level = exponent + attempt if attempt % 2 == 0 else exponent - attempt - 1
+        level = 2 * attempt + 2 if attempt < 0 else level
+        if attempt < 0 or 0 < level < _EXPONENTS:
+            pair[found].key = _interval_key(salt, x, level, attempt < 0)
+            row = _find(table, pair, found)
+            found += row != NONE and table.cells[row, step.label].count >= least
+            if found == len(pair):
+                return
+    for feature in pair[found:]:
+        feature.row = NONE
 
 
 @inlined
@@ -122,44 +138,29 @@ def add_feature(table: FeatureTable, features: Array, i: int, salt: int) -> None
 
 
 @inlined
-def update_scaling(field: Any, x: float) -> None:
-    """Move a number's centre and spread towards its latest value."""
-    rate, gap = 1 / min(field.seen, SCALING_WINDOW), x - field.centre
-    if field.spread > TINY:
-        gap = min(max(gap, -MAX_DEVIATION * field.spread), MAX_DEVIATION * field.spread)
-    field.centre += rate * gap
-    field.spread += rate * ((1 - rate) * abs(gap) - field.spread)
+def _find(table: FeatureTable, features: Array, i: int) -> int:
+    data, at = features.view(np.uint8), i * _FEATURE_BYTES
+    row = features[np.uint64(i)].row = find(table.vocabulary, 0, data, at, at + _KEY_BYTES)
+    return row
 
 
 @inlined
-def _extract_number(field: Any, value: Any, features: Array, n: int) -> int:
-    """A wide and a narrow interval. Widths are powers of 4, so a new spread keeps one of them."""
-    x, exponent = value.number, 0
-    if field.spread > TINY:
-        gap = x - field.centre
-        value.z = gap / (field.spread + abs(gap) / MAX_Z)
-        value.code = np.int8(value.z * CODES_PER_SPREAD)
-        exponent = (bits_of(field.spread) >> 52) - 1 | 1
-    for i in range(2):
-        level = exponent - 2 * i
-        interval = np.floor(x / np.int64(level << 52).view(np.float64)) if exponent else x
-        features[n + i].key = mix(field.salt + level, bits_of(interval + 0.0))
-    return n + 2
+def _interval_key(salt: int, x: float, level: int, exact: bool) -> int:
+    """`level` is the biased exponent of the width. Without a spread, each value is an interval."""
+    interval = x if exact else np.floor(x * np.int64(_EXPONENTS - level << 52).view(np.float64))
+    return mix(salt + level, bits_of(interval + 0.0))
 
 
 @inlined
-def _extract_categories(
-    field: Any, value: Any, data: Array, scratch: Scratch, found: int, n: int
-) -> int:
-    """One category, or the parts of a calendar. The neighbour search compares the first."""
-    for i in range(found):
-        key, term = field.salt, scratch.terms[i]
+def _extract_categories(field: Any, data: Array, terms: Array, features: Array, n: int) -> int:
+    """One category, or the parts of a calendar."""
+    for term in terms:
+        key = field.salt
         for byte in data[term.start : term.end]:
             key = _hash_byte(key, byte)
-        scratch.features[n + i].key = key = mix(key, 0)
-        if i == 0:
-            value.code = np.int8(key % 255 + 1)  # 0 stands for a missing value
-    return n + found
+        features[n].key = mix(key, 0)
+        n += 1
+    return n
 
 
 @inlined

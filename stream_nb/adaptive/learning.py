@@ -1,4 +1,4 @@
-"""Learning a record that has just been scored: a gradient step on its error, then its counts."""
+"""Training the weights on a record that has just been scored: a gradient step on its error."""
 
 import math
 from typing import Any
@@ -16,60 +16,47 @@ from stream_nb.adaptive.constants import (
     MAX_IMPORTANCE,
     MIN_ERROR,
     MIN_PROBABILITY,
-    NEIGHBOURS,
     SORTED_PENALTY,
     TOKEN_RATE,
     VALUE_RATE,
     WEIGHT_WINDOW,
 )
-from stream_nb.adaptive.features import (
-    REPEAT,
-    FeatureTable,
-    add_feature,
-    drop_marked,
-    look_up,
-    update_scaling,
-)
-from stream_nb.adaptive.scoring import field_scale, labels_are_sorted
-from stream_nb.adaptive.state import NEIGHBOUR, NUMBER, NUMERIC, TEXT, Scratch, State
+from stream_nb.adaptive.features import FeatureTable
+from stream_nb.adaptive.scoring import field_scale, has_records, labels_are_sorted
+from stream_nb.adaptive.state import NEIGHBOUR, NUMERIC, TEXT, Scratch, State
 from stream_nb.model.posterior import apply_bayes
-from stream_nb.model.prior import count_class, fill_prior
-from stream_nb.model.sparse_table import fade_counts
+from stream_nb.model.rows import FINAL
 from stream_nb.native.arrays import NONE, Array
 from stream_nb.native.decorators import inlined
 from stream_nb.native.hash_table import mix
 
 
 @inlined
-def learn(
-    state: State, table: FeatureTable, scratch: Scratch, class_weights: Array, room: int, step: Any
-) -> None:
-    """Learn the record in `scratch`. At most `room` of its features are added to the table."""
+def trains_weights(step: Any) -> bool:
+    """Whether a row is a record with its final label."""
+    return bool(step.label != NONE and step.weight >= 0 and step.outcome == FINAL)
+
+
+@inlined
+def learn(state: State, table: FeatureTable, scratch: Scratch, step: Any) -> None:
+    """Learn from the scores of the record in `scratch`, whose label is final."""
     stream = state.stream[0]
     stream.records += 1
     stream.mean_weight += (step.weight - stream.mean_weight) / min(stream.records, WEIGHT_WINDOW)
     stream.repeats = stream.repeats + 1 if step.label == stream.label else 0
     stream.label = step.label
-    if step.label < step.classes:
-        _learn_from_error(state, table, scratch, class_weights, step)
-    if step.rescale != 1.0:
-        fade_counts(table.vocabulary, table.cells["count"], state.cells["count"], step.rescale)
-        drop_marked(table)
-        look_up(state.fields, table, scratch)  # the rows have moved
-    _count(state, table, scratch, table.vocabulary.head[0].size + room, step)
-    count_class(class_weights, step)
+    if step.label < step.classes and has_records(scratch.scores[step.label]):
+        _learn_from_error(state, table, scratch, step)
 
 
 @inlined
-def _learn_from_error(
-    state: State, table: FeatureTable, scratch: Scratch, class_weights: Array, step: Any
-) -> None:
+def _learn_from_error(state: State, table: FeatureTable, scratch: Scratch, step: Any) -> None:
     """Compare its loss with the plain model's, and train the weights."""
     stream, scores = state.stream[0], scratch.scores[: step.classes]
     importance = step.weight / max(stream.mean_weight, step.weight / MAX_IMPORTANCE)
-    plain_loss = _log_loss(scores["plain"], class_weights, step.label, scores["error"])
+    plain_loss = _log_loss(scores, scores["plain"], step.label)
     plain_is_right = stream.deficit > 0 and scores["error"].argmax() == step.label
-    loss = _log_loss(scores["total"], class_weights, step.label, scores["error"])
+    loss = _log_loss(scores, scores["total"], step.label)
     advantage = ADVANTAGE_DECAY * (stream.advantage + importance * (plain_loss - loss))
     if not labels_are_sorted(state):  # which would teach the weights only which class came last
         if stream.deficit:  # less log loss is not enough: it may come from being unsure
@@ -95,11 +82,12 @@ def _has_only_text(fields: Array) -> bool:
 
 
 @inlined
-def _log_loss(likelihoods: Array, class_weights: Array, label: int, posterior: Array) -> float:
-    """Also fills `posterior`. The settings for the prior apply to answers only, so not here."""
-    fill_prior(posterior, class_weights, class_weights[:0], len(posterior), 0.0)
-    apply_bayes(posterior, likelihoods)
-    return -math.log(max(posterior[label], MIN_PROBABILITY))
+def _log_loss(scores: Array, likelihoods: Array, label: int) -> float:
+    """Also leaves the posterior in the scores' errors."""
+    for score in scores:
+        score.error = score.prior
+    apply_bayes(scores["error"], likelihoods)
+    return -math.log(max(scores[label].error, MIN_PROBABILITY))
 
 
 @inlined
@@ -135,37 +123,20 @@ def _step_class(state: State, table: FeatureTable, scratch: Scratch, c: int, sca
             _adagrad(state.cells[f, c], error * value.z, LEARNING_RATE * scale)
         rate = scale * (TOKEN_RATE if state.fields[f].kind == TEXT else VALUE_RATE)
         gradient = error * value.scale
-        for feature in scratch.features[value.first : value.last]:
-            if feature.row >= 0:
-                _adagrad(table.cells[np.uint64(feature.row), np.uint64(c)], gradient, rate)
+        for i in range(value.first, value.last):
+            row = scratch.features[np.uint64(i)].row
+            if row >= 0:
+                _adagrad(table.cells[np.uint64(row), np.uint64(c)], gradient, rate)
 
 
 @inlined
 def _adagrad(parameter: Any, gradient: float, rate: float) -> None:
     single = np.float32(gradient)
     parameter.squares = squares = np.float32(GRADIENT_DECAY) * parameter.squares + single * single
-    parameter.weight -= np.float32(rate) * single / np.sqrt(np.float32(1) + squares)
+    parameter.weight -= np.float32(rate) * single * _rough_inverse_root(np.float32(1) + squares)
 
 
 @inlined
-def _count(state: State, table: FeatureTable, scratch: Scratch, max_size: int, step: Any) -> None:
-    """Add the record to its class's counts and recent records."""
-    features, position = scratch.features, state.classes[step.label].records % NEIGHBOURS
-    for f in range(len(state.fields)):
-        field, value, distinct = state.fields[f], scratch.values[f], 0
-        state.recent[step.label, f, position] = value.code
-        if value.first == value.last:
-            continue
-        state.stream[0].fields += not field.seen
-        field.seen += 1
-        if field.kind == NUMBER:
-            update_scaling(field, value.number)
-        for i in range(value.first, value.last):
-            feature = features[np.uint64(i)]
-            if feature.row == NONE and table.vocabulary.head[0].size < max_size:
-                add_feature(table, features, i, field.salt)
-            if feature.row >= 0:
-                table.cells[np.uint64(feature.row), np.uint64(step.label)].count += step.gain
-            distinct += feature.row != REPEAT
-        state.cells[f, step.label].count += step.gain * distinct
-    state.classes[step.label].records += 1
+def _rough_inverse_root(x: Any) -> Any:
+    """Within 3.5% of 1 / √x, read from its bits. That will do for a learning rate."""
+    return np.uint32(0x5F37_642F - (np.float32(x).view(np.uint32) >> 1)).view(np.float32)

@@ -18,13 +18,15 @@ _PARAMETER = ("weight", "squares")
 def merge_state(ours: State, theirs: State, scale: float) -> None:
     """Add `theirs`, which is laid out as `ours` is. `scale` brings its counts to our time."""
     by_field, overall = _merge_cells(ours.cells, theirs.cells, scale)
-    _average(ours.fields, theirs.fields, by_field, (*_PARAMETER, "centre", "spread"))
+    _average(ours.fields, theirs.fields, by_field, _PARAMETER)
+    _average(ours.scaling, theirs.scaling, by_field, ("centre", "spread"))
     _average(ours.classes, theirs.classes, overall, _PARAMETER)
     _average(ours.coefficients, theirs.coefficients, overall, _PARAMETER)
     _average(ours.stream, theirs.stream, overall, ("mean_weight", "advantage"))
     _append_recent(ours, theirs)
     ours.classes["records"] += theirs.classes["records"]
     ours.fields["seen"] += theirs.fields["seen"]
+    ours.scaling["seen"] += theirs.scaling["seen"]
     ours.stream["records"] += theirs.stream["records"]
     ours.stream["fields"], ours.stream["repeats"] = np.count_nonzero(ours.fields["seen"]), 0
     ours.stream["deficit"] = np.maximum(ours.stream["deficit"], theirs.stream["deficit"])
@@ -64,7 +66,10 @@ def _average(ours: Array, theirs: Array, fraction: Array, columns: tuple[str, ..
 
 def _append_recent(ours: State, theirs: State) -> None:
     """Keep each class's latest records, taking theirs to have come after ours."""
-    for c, added in enumerate(theirs.classes["records"]):
+    for c, added in enumerate(theirs.cursors):
         latest = np.arange(added - min(added, NEIGHBOURS), added)
-        positions = (ours.classes["records"][c] + latest) % NEIGHBOURS
-        ours.recent[c][:, positions] = theirs.recent[c][:, latest % NEIGHBOURS]
+        old = c * NEIGHBOURS + latest % NEIGHBOURS
+        new = c * NEIGHBOURS + (ours.cursors[c] + latest) % NEIGHBOURS
+        ours.recent[:, new] = theirs.recent[:, old]
+        ours.fingerprints[new] = theirs.fingerprints[old]
+        ours.cursors[c] += added

@@ -18,7 +18,7 @@ CELL = np.dtype([("count", "f8"), *_PARAMETER])
 
 _STREAM = np.dtype(
     [
-        ("records", "i8"),
+        ("records", "i8"),  # that the weights have learned from
         ("fields", "i8"),  # how many have been learned
         ("label", "i8"),  # the latest one
         ("repeats", "i8"),  # how many records before the latest had that label too, without a break
@@ -33,20 +33,26 @@ _FIELD = np.dtype(
         ("salt", "i8"),  # a hash of its name, which sets its features apart from other fields'
         ("kind", "i8"),
         ("seen", "i8"),  # values learned
-        ("centre", "f8"),  # a number's moving mean
-        ("spread", "f8"),  # and its moving mean absolute deviation
         *_PARAMETER,  # added to the initial coefficient of its counts
     ]
 )
+# A number's moving mean, and its moving mean absolute deviation.
+_SCALING = np.dtype([("seen", "i8"), ("centre", "f8"), ("spread", "f8")])
 
 FEATURE = np.dtype([("key", "i8"), ("salt", "i8"), ("row", "i8")])
 _VALUE = np.dtype(
     [
         ("first", "i8"),  # the field's features are `features[first:last]`; none if it is missing
         ("last", "i8"),
-        ("scale", "f8"),  # what each known feature counts for
-        ("number", "f8"),
-        ("z", "f8"),  # the number, standardised
+        ("known", "i8"),  # how many of them the table has
+        ("scale", "f8"),  # what each of those counts for
+        ("z", "f8"),  # a number, standardised
+    ]
+)
+_ENCODED = np.dtype(
+    [
+        ("z", "f4"),
+        ("exponent", "i2"),  # of the width of a number's wide interval; 0 while it has no spread
         ("code", "i1"),  # the value in one byte, for the neighbour search
         ("compared", "?"),  # whether that search uses it
     ],
@@ -54,6 +60,7 @@ _VALUE = np.dtype(
 )
 _SCORE = np.dtype(
     [
+        ("prior", "f8"),  # as no setting has adjusted it
         ("neighbour", "f8"),  # minus the log distance to the class's nearest recent record
         ("numeric", "f8"),  # the plain model's log-likelihood of the numbers
         ("plain", "f8"),  # its log-likelihood of the whole record
@@ -62,7 +69,7 @@ _SCORE = np.dtype(
     ]
 )
 
-BYTES_PER_CLASS = _CLASS.itemsize + _SCORE.itemsize
+BYTES_PER_CLASS = _CLASS.itemsize + _SCORE.itemsize + 6 * NEIGHBOURS
 BYTES_PER_FIELD_AND_CLASS = CELL.itemsize + NEIGHBOURS + 8  # the last for `count_scores`
 
 
@@ -74,7 +81,11 @@ class State(NamedTuple):
     classes: Array
     fields: Array  # numeric, then binned, then counted
     cells: Array  # (field, class): the count of all its features, and a number's slope
-    recent: Array  # (class, field, NEIGHBOURS): the codes of the latest records
+    # The rest belongs to the neighbour search. Each class has NEIGHBOURS places.
+    scaling: Array  # by field
+    cursors: Array  # by class: how many records its ring has been given
+    recent: Array  # (field, place): the codes of the latest records
+    fingerprints: Array  # by place: their hashes, or 0 where there is none
 
     @classmethod
     def empty(cls) -> "State":
@@ -86,7 +97,10 @@ class State(NamedTuple):
             np.zeros(0, _CLASS),
             np.zeros(0, _FIELD),
             np.zeros((0, 0), CELL),
-            np.zeros((0, 0, NEIGHBOURS), np.int8),
+            np.zeros(0, _SCALING),
+            np.zeros(0, np.int64),
+            np.zeros((0, 0), np.int8),
+            np.zeros(0, np.uint32),
         )
 
     def rearranged(
@@ -99,13 +113,42 @@ class State(NamedTuple):
         position = {name: f for f, name in enumerate(old_names)}
         new = [f for f, name in enumerate(names) if name in position]
         old = [position[names[f]] for f in new]
-        fields, cells = np.zeros(len(names), _FIELD), np.zeros((len(names), classes), CELL)
-        recent = np.zeros((classes, len(names), NEIGHBOURS), np.int8)
-        biases = np.zeros(classes, _CLASS)
-        fields[new], biases[numbers] = self.fields[old], self.classes[: len(numbers)]
+        ours = self._replace(
+            classes=np.zeros(classes, _CLASS),
+            fields=np.zeros(len(names), _FIELD),
+            cells=np.zeros((len(names), classes), CELL),
+            scaling=np.zeros(len(names), _SCALING),
+            cursors=np.zeros(classes, np.int64),
+            recent=np.zeros((len(names), classes * NEIGHBOURS), np.int8),
+            fingerprints=np.zeros(classes * NEIGHBOURS, np.uint32),
+        )
+        ours.fields[new], ours.scaling[new] = self.fields[old], self.scaling[old]
         for c, number in enumerate(numbers):  # a class at a time, so that there is no third copy
-            cells[new, number], recent[number, new] = self.cells[old, c], self.recent[c, old]
-        return self._replace(classes=biases, fields=fields, cells=cells, recent=recent)
+            ours.classes[number], ours.cursors[number] = self.classes[c], self.cursors[c]
+            ours.cells[new, number] = self.cells[old, c]
+            ours.recent[new, _places(number)] = self.recent[old, _places(c)]
+            ours.fingerprints[_places(number)] = self.fingerprints[_places(c)]
+        return ours
+
+
+def _places(c: int) -> slice:
+    return slice(c * NEIGHBOURS, (c + 1) * NEIGHBOURS)
+
+
+class Search(NamedTuple):
+    """What the neighbour search finds, for one record or for each of several."""
+
+    encoded: Array  # (row, field)
+    scores: Array  # (row, class)
+    distances: Array  # by place
+
+    @classmethod
+    def of(cls, rows: int, fields: int, classes: int) -> "Search":
+        distances = np.empty(classes * NEIGHBOURS, np.uint16)
+        return cls(np.zeros((rows, fields), _ENCODED), np.empty((rows, classes)), distances)
+
+    def after(self, rows: int) -> "Search":
+        return Search(self.encoded[rows:], self.scores[rows:], self.distances)
 
 
 class Scratch(NamedTuple):
@@ -116,7 +159,6 @@ class Scratch(NamedTuple):
     values: Array  # by field
     count_scores: Array  # (field, class): the evidence of the counts, before its coefficient
     scores: Array  # by class
-    distances: Array  # to one class's recent records
 
     @classmethod
     def of(cls, terms: int, fields: int, classes: int) -> "Scratch":
@@ -126,5 +168,4 @@ class Scratch(NamedTuple):
             np.zeros(fields, _VALUE),
             np.zeros((fields, classes)),
             np.zeros(classes, _SCORE),
-            np.zeros(NEIGHBOURS, np.uint16),
         )

@@ -62,6 +62,22 @@ def test_rows_that_are_only_scored_or_only_learned_mix_in_any_order(seed):
     assert state_of(batched) == state_of(single)
 
 
+@pytest.mark.parametrize("options", [{}, {"half_life": 200, "priors": "uniform"}])
+@pytest.mark.parametrize("kind", ["categorical", "text", {"kind": "text", "chars": [1, 2]}])
+def test_a_batch_that_is_shared_between_two_threads_is_learned_as_small_ones_are(kind, options):
+    rng = random.Random(0)
+    xs = [{"x": rng.random(), "b": rng.choice([None, rng.random()])} for _ in range(3500)]
+    xs = [x | {"k": f"{rng.randrange(2000)}"} for x in xs]
+    ys = ["abc"[(x["x"] > 0.5) + (i > 2000 and x["x"] > 0.8)] for i, x in enumerate(xs)]
+    fields = {"x": "numeric", "b": "binned", "k": kind}
+    whole, parts = (NaiveBayes(fields, adaptive=True, **options) for _ in "12")
+    whole.learn_many(xs, ys)
+    for start in range(0, len(xs), 500):
+        parts.learn_many(xs[start : start + 500], ys[start : start + 500])
+    assert state_of(whole) == state_of(parts)
+    assert whole.predict_proba_many(xs)[-99:] == whole.predict_proba_many(xs[-99:])
+
+
 def test_fields_of_each_kind_may_appear_late_in_a_batch():
     rng = random.Random(0)
     ys = [rng.choice("ab" if i < 150 else "abc") for i in range(300)]
@@ -136,7 +152,7 @@ def test_extreme_values_and_weights_leave_every_answer_finite(options):
         why = model.explain_one(x)
         assert not math.isnan(why["log_odds"] + why["prior"])
     state = adaptive_state(model)
-    for part in ("stream", "coefficients", "classes", "fields", "cells", "features"):
+    for part in ("stream", "coefficients", "classes", "fields", "scaling", "cells", "features"):
         assert all(np.isfinite(column).all() for column in state[part].values()), part
 
 
