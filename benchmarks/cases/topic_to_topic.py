@@ -33,12 +33,18 @@ def throughput(broker: Broker, sizes: Sizes) -> Iterator[Row]:
     rate(broker, topics[1000], 1000, "kafka-python")  # compiles the loops and warms the broker
     with_river = best_rate(few, lambda: _loop(broker, topics[few], few, _river()), 1)
     bare = best_rate(some, lambda: _loop(broker, topics[some], some, bytes), 2)
-    for library, records, peer, theirs, target in (
-        ("confluent-kafka", many, "kafka-python, json, river", with_river, 20),
-        ("kafka-python", some, "bare consume and produce", bare, 0.7),
-    ):
+    bare_confluent = best_rate(many, lambda: _confluent_loop(broker, topics[many], many), 5)
+    peers = {
+        ("confluent-kafka", many): [
+            ("kafka-python, json, river", with_river, 20.0),
+            ("bare consume and produce", bare_confluent, 0.8),
+        ],
+        ("kafka-python", some): [("bare consume and produce", bare, 0.7)],
+    }
+    for (library, records), compared in peers.items():
         ours = max(rate(broker, topics[records], records, library) for _ in range(2))
-        yield speed(f"topic to topic, {records:,} records, {library}", ours, peer, theirs, target)
+        for peer in compared:
+            yield speed(f"topic to topic, {records:,} records, {library}", ours, *peer)
 
 
 def delay(broker: Broker, sizes: Sizes) -> Iterator[Row]:
@@ -93,6 +99,29 @@ def _loop(
                 records -= len(messages)
 
 
+def _confluent_loop(broker: Broker, source: ScratchTopic, records: int) -> None:
+    """A copy with no transactions, tuned as our own use of the client is."""
+    output = broker.create_topic(PARTITIONS)
+    common: dict[str, Any] = {"bootstrap.servers": broker.address, "socket.nagle.disable": True}
+    reading = {"group.id": output.name, "fetch.wait.max.ms": 25, "fetch.queue.backoff.ms": 5}
+    writing = {"batch.size": 1 << 18, "queue.buffering.max.messages": 0}
+    with (
+        confluent_kafka.Consumer(common | reading) as consumer,
+        confluent_kafka.Producer(common | writing) as producer,
+    ):
+        consumer.assign(_from_start(source))
+        while records > 0:
+            messages = consumer.consume(min(records, 10_000), 0.1)
+            for message in messages:
+                producer.produce(output.name, message.value(), message.key())
+            records -= len(messages)
+    output.delete()
+
+
+def _from_start(topic: ScratchTopic) -> list[confluent_kafka.TopicPartition]:
+    return [confluent_kafka.TopicPartition(topic.name, n, 0) for n in range(PARTITIONS)]
+
+
 def _delays(source: ScratchTopic, output: ScratchTopic, waiting: int, records: int) -> list[float]:
     """A record's key is the moment at which it was sent. `waiting` older ones come first."""
     common: dict[str, Any] = {"bootstrap.servers": source.address, "socket.nagle.disable": True}
@@ -109,9 +138,7 @@ def _delays(source: ScratchTopic, output: ScratchTopic, waiting: int, records: i
     with confluent_kafka.Consumer(
         common | {"group.id": output.name, "fetch.wait.max.ms": 10}
     ) as consumer:
-        consumer.assign(
-            [confluent_kafka.TopicPartition(output.name, n, 0) for n in range(PARTITIONS)]
-        )
+        consumer.assign(_from_start(output))
 
         def receive() -> float:
             if (message := consumer.poll(120)) is None:
