@@ -127,6 +127,8 @@ class PredictionWriter:
 
 
 def _picked(column: Sequence[Any], rows: Array) -> Sequence[Any]:
+    first = rows.min()
+    span = column[first : rows.max() + 1]
     if (np.diff(rows) == 1).all():
-        return column[rows[0] : rows[-1] + 1]
-    return list(map(column.__getitem__, rows.tolist()))
+        return span
+    return list(map(span.__getitem__, (rows - first).tolist()))

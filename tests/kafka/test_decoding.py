@@ -15,7 +15,7 @@ from cryptography.hazmat.primitives import serialization
 
 from stream_nb.errors import SettingsError, StreamNBError
 from tests.cli import run
-from tests.kafka.payloads import decoder_for, message, numbered, read, rows, serving
+from tests.kafka.payloads import decoder_for, fetched, message, numbered, read, rows, serving
 from tests.kafka.streams import fail
 
 GUID = uuid.UUID(int=7)
@@ -164,11 +164,11 @@ def test_an_avro_value_of_a_logical_type(registry, kind, written, expected):
 
 def test_a_missing_schema_is_asked_for_again_in_the_next_batch(registry):
     decoder, messages = decoder_for(registry), [message(numbered(2) + avro(PAID))] * 50
-    assert set(rows(decoder.table(messages))) == {
+    assert set(rows(decoder.table(fetched(messages)))) == {
         "schema 2 cannot be used: the registry does not have it"
     }
     registry.schemas["/schemas/ids/2"] = registry.schemas["/schemas/ids/1"]
-    assert rows(decoder.table(messages)) == [READ] * 50
+    assert rows(decoder.table(fetched(messages))) == [READ] * 50
     assert len(registry.asked) == 3
 
 

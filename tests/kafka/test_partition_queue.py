@@ -1,24 +1,22 @@
 """The merge of partitions by timestamp."""
 
 import heapq
-from typing import NamedTuple
 
 from hypothesis import given
 from hypothesis import strategies as st
 
+from stream_nb.connectors.kafka.messages import Messages
 from stream_nb.connectors.kafka.partition_queue import PartitionQueue, merge
 
 
-class Message(NamedTuple):
-    timestamp: int
-    partition: int
-    offset: int
-    value: bytes = b""
+def log_of(partition, times):
+    nothing = [None] * len(times)
+    return Messages.of(partition, len(times), *[nothing] * 3, range(len(times)), times)
 
 
 @given(st.lists(st.lists(st.integers(0, 5), max_size=8), min_size=1, max_size=4), st.data())
 def test_the_order_depends_on_neither_fetches_nor_batches_nor_restarts(timestamps, data):
-    logs = [[Message(t, n, i) for i, t in enumerate(ts)] for n, ts in enumerate(timestamps)]
+    logs = [log_of(n, times) for n, times in enumerate(timestamps)]
     partitions = {n: PartitionQueue(0, len(log), True) for n, log in enumerate(logs)}
     taken = []
     while any(p.position < p.end for p in partitions.values()):
@@ -31,4 +29,4 @@ def test_the_order_depends_on_neither_fetches_nor_batches_nor_restarts(timestamp
         taken += batch
         if batch and data.draw(st.booleans()):
             partitions = {n: PartitionQueue(p.position, p.end, True) for n, p in partitions.items()}
-    assert taken == list(heapq.merge(*logs))
+    assert taken == list(heapq.merge(*logs, key=lambda m: (m.timestamp, m.partition)))

@@ -10,7 +10,7 @@ import pytest
 
 from stream_nb.errors import SettingsError, StreamNBError
 from tests.cli import run
-from tests.kafka.payloads import FOLDER, decoder_for, message, numbered, read, serving
+from tests.kafka.payloads import FOLDER, decoder_for, fetched, message, numbered, read, serving
 from tests.kafka.streams import fail
 
 IN_BASE64, IN_NUMBERS = (FOLDER / "debezium.jsonl").read_bytes().splitlines()
@@ -86,7 +86,7 @@ def column(make, size=300):
 def test_decimals_without_a_schema_stop_even_a_slow_stream(low, high):
     decoder, messages = decoder_for(), column(lambda r: unscaled(r.randrange(low, high)))
     with pytest.raises(SettingsError, match=r"'order\.a'.*decimal\.handling\.mode=double"):
-        list(map(decoder.table, zip(messages)))
+        [decoder.table(fetched([each])) for each in messages]
 
 
 @pytest.mark.parametrize(

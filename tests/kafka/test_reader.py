@@ -57,8 +57,8 @@ def test_a_new_source_starts_at_the_earliest_message(new_topic):
     events.delete_before(1)
     with open_reader(events.url) as topic:
         assert (topic.is_new, topic.lag, topic.finished) == (True, 2, False)
-        got = [(m.value, m.key, m.partition, m.offset, m.timestamp) for m in read(topic)]
-        assert (topic.lag, topic.finished, topic.poll(1)) == (0, True, [])
+        got = [(m.value, m.key, m.partition[1], m.offset, m.timestamp) for m in read(topic)]
+        assert (topic.lag, topic.finished, len(topic.poll(1))) == (0, True, 0)
     assert got == [(b"a", b"1", 0, 1, 20), (b"", b"2", 0, 2, 30)]
 
 
@@ -77,7 +77,7 @@ def test_every_codec_is_read(new_topic, codec):
 def test_a_live_read_returns_a_lone_message_and_never_finishes(new_topic):
     events = new_topic(partitions=3)
     with open_reader(events.url, until_end=False) as topic:
-        assert topic.poll(100) == []
+        assert not topic.poll(100)
         events.produce([b"alone"], partition=1)
         assert values(read(topic, 1)) == [b"alone"]
         assert (topic.finished, topic.lag) == (False, 0)
@@ -118,7 +118,7 @@ def test_a_bounded_read_merges_by_time_through_stops_and_resumes(new_topic):
         order, positions = [], {}
         for count in cuts:
             with open_reader(events.url, positions) as topic:
-                order += [(m.timestamp, m.partition, m.offset) for m in read(topic, count, 97)]
+                order += [(m.timestamp, m.partition[1], m.offset) for m in read(topic, count, 97)]
                 positions = stored(topic)
         assert order == list(heapq.merge(*logs))
 
@@ -135,7 +135,7 @@ def test_a_merge_does_not_buffer_the_partition_that_comes_later(new_topic, libra
     with open_reader(events.url, properties=small) as topic:
         while not topic.finished:
             seen += len(topic.poll(1000))
-            most = max(most, *(len(queue.messages) for queue in topic._queues.values()))
+            most = max(most, *(queue.size for queue in topic._queues.values()))
     assert seen == 2 * count
     assert 0 < most < count / 2
 

@@ -259,6 +259,13 @@ def test_a_message_that_is_too_large_is_cut_if_dead_and_stops_the_run_if_not(new
     )
 
 
+def test_a_topic_that_takes_only_small_batches_gets_every_prediction(new_topic, learn):
+    source, small = new_topic(), new_topic(configs={"max.message.bytes": "20000"})
+    fill(source, 0, 400)
+    learn(source.url, "--output", small.url)
+    assert_predicted_as_without_kafka(small, 400)
+
+
 def test_tombstones_and_markers_are_passed_once_and_leave_no_lag(new_topic, learn, tmp_path):
     source = new_topic()
     source.transact([{"y": "ok"}, None], commit=True)

@@ -1,11 +1,15 @@
 """What a transaction holds, where it can be split, and how large it may be."""
 
-from bisect import bisect_left
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from stream_nb.connectors.kafka.client import Assignment, OutgoingMessages, TopicPartition
+import numpy as np
+
+from stream_nb.connectors.kafka.client import Assignment, OutgoingMessages
+from stream_nb.connectors.kafka.messages import TopicPartition
 from stream_nb.connectors.source import Positions, SourceBatch
+from stream_nb.native.arrays import Array
 
 Progress = tuple[Mapping[TopicPartition, int], Positions]  # in topics, and in files
 
@@ -19,7 +23,7 @@ class Answers(NamedTuple):
     messages: OutgoingMessages
     size: int  # bytes
     batch: SourceBatch
-    rows: Sequence[int]
+    rows: Array
     progress: Callable[[int], Progress]  # once so many rows of the batch are answered
 
     def part(self, kept: slice) -> "Answers":
@@ -50,12 +54,12 @@ class Transaction(NamedTuple):
             return self, None
         first = self.answers[0]
         same_batch = [each for each in self.answers if each.batch is first.batch]
-        rows = sorted(row for each in same_batch for row in each.rows)
+        rows = np.sort(np.concatenate([each.rows for each in same_batch]))
         fitting = len(rows) * limit // max(sum(each.size for each in same_batch), limit)
-        end = rows[max(fitting - 1, 0)] + 1
+        end = int(rows[max(fitting - 1, 0)]) + 1
         head, rest = [], []
         for each in self.answers:
-            count = bisect_left(each.rows, end) if each.batch is first.batch else 0
+            count = int(each.rows.searchsorted(end)) if each.batch is first.batch else 0
             head += [each.part(slice(count))] if count else []
             rest += [each.part(slice(count, None))] if count < len(each.rows) else []
         if not rest:
@@ -72,15 +76,19 @@ class SizeLimit:
     """The bytes in one transaction. It starts small, and follows the time that they take."""
 
     def __init__(self) -> None:
-        self.bytes = _FIRST_LIMIT
+        self.bytes, self._most = _FIRST_LIMIT, sys.maxsize
 
     def committed(self, size: int, share_of_timeout: float, throttled: bool) -> None:
         if share_of_timeout > 1 / 4:
             self.bytes = max(self.bytes // 8, min(self.bytes, size) // 2, 1)
         elif share_of_timeout < 1 / 16 and not throttled:
-            self.bytes = max(self.bytes, 2 * size)
+            self.bytes = min(max(self.bytes, 2 * size), self._most)
         if throttled:  # a quota lets a burst through, and delays what follows it
             self.bytes = min(self.bytes, _FIRST_LIMIT)
+
+    def refused(self, size: int) -> None:
+        """A topic found a batch too large. No batch is larger than its transaction."""
+        self.bytes = self._most = max(min(self.bytes, size) // 2, 1)
 
     def timed_out(self) -> None:
         self.bytes = max(min(self.bytes // 4, _FIRST_LIMIT), 1)

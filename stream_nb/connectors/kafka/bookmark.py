@@ -7,7 +7,8 @@ from typing import Any
 import msgspec
 
 from stream_nb.connectors.kafka.address import Address
-from stream_nb.connectors.kafka.client import TopicDescription, TopicPartition
+from stream_nb.connectors.kafka.client import TopicDescription
+from stream_nb.connectors.kafka.messages import TopicPartition
 from stream_nb.errors import StreamNBError
 
 log = logging.getLogger(__name__)

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
+from stream_nb.connectors.kafka.messages import Headers, Messages, TopicPartition
 from stream_nb.errors import StreamNBError
 
 REQUEST_SECONDS = 5
@@ -10,9 +11,6 @@ METADATA_MAX_AGE_MS = 5000  # how soon a group notices new partitions
 MESSAGES_PER_FETCH = 10_000
 BYTES_PER_FETCH = 16 << 20
 LARGEST_MESSAGE = 32 << 20  # so that the topic's limit is the one that counts
-
-TopicPartition = tuple[str, int]  # a topic, and the number of one of its partitions
-Headers = Sequence[tuple[str, bytes | None]]
 
 
 class UnavailableError(Exception):
@@ -41,33 +39,6 @@ class StaleGenerationError(UnavailableError):
 
 class TooLargeError(Exception):
     """A topic does not take a message of this size."""
-
-
-class Message(Protocol):
-    """One Kafka record. A protocol, so that a library's own objects pass without a copy."""
-
-    @property
-    def value(self) -> bytes:
-        """The payload. A client gives None for a tombstone; no table has one of those."""
-
-    @property
-    def key(self) -> bytes | None: ...
-
-    @property
-    def headers(self) -> Headers | None: ...
-
-    @property
-    def topic(self) -> str: ...
-
-    @property
-    def partition(self) -> int: ...
-
-    @property
-    def offset(self) -> int: ...
-
-    @property
-    def timestamp(self) -> int:
-        """Milliseconds since the epoch."""
 
 
 class TopicDescription(NamedTuple):
@@ -164,7 +135,7 @@ class Client(Protocol):
 
     def fetch(
         self, partitions: Collection[TopicPartition], timeout: float
-    ) -> Mapping[TopicPartition, Sequence[Message]]:
+    ) -> Mapping[TopicPartition, Messages]:
         """A bounded number of next messages from these partitions. May raise `OutOfRangeError`."""
 
     def positions(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, int]:

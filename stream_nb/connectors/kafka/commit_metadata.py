@@ -7,7 +7,8 @@ from typing import Literal, Self
 import msgspec
 
 from stream_nb.connectors.kafka.bookmark import offsets_in
-from stream_nb.connectors.kafka.client import Client, Committed, TopicPartition
+from stream_nb.connectors.kafka.client import Client, Committed
+from stream_nb.connectors.kafka.messages import TopicPartition
 from stream_nb.connectors.kafka.options import KafkaOptions
 from stream_nb.connectors.source import Positions, SourceConfig
 from stream_nb.errors import SettingsError

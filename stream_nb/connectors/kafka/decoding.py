@@ -1,13 +1,14 @@
 """From messages to records. Each becomes JSON, so that one set of rules reads them all."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
 
-from stream_nb.connectors.kafka.client import Assignment, Message
+from stream_nb.connectors.kafka.client import Assignment
 from stream_nb.connectors.kafka.connect import DecimalCheck, payload_decoder
+from stream_nb.connectors.kafka.messages import Message, Messages
 from stream_nb.connectors.kafka.options import KafkaOptions
 from stream_nb.connectors.source import SourceConfig
 from stream_nb.errors import RecordError
@@ -24,7 +25,7 @@ _raw_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 class MessageTable(JsonTable):
     """Records as JSON, each with the message that it came in."""
 
-    messages: Sequence[Message]
+    messages: Messages
     assignment: Assignment | None = None  # of the group, under which they were read
     causes: dict[int, str]  # of the rows that could not be turned into JSON
 
@@ -48,14 +49,16 @@ class MessageDecoder:
 
             self._registry = SchemaRegistry(config, options)
 
-    def table(self, messages: Sequence[Message]) -> MessageTable:
+    def table(self, messages: Messages) -> MessageTable:
         """A row for each message that holds a record: not for tombstones or wrapped nulls."""
-        kept = [message for message in messages if message.value is not None]
+        kept = messages
+        if not all(values := messages.values.tolist()):
+            kept = messages[[row for row, value in enumerate(values) if value is not None]]
         causes: dict[int, str] = {}
         if self._registry or self._options.unwrap or self._options.label_from:
             kept, texts = self._decode_each(kept, causes)
         else:
-            texts = [message.value for message in kept]
+            texts = kept.values.tolist()
             self._decimals.check(texts)
         table = MessageTable.of(texts)
         assert isinstance(table, MessageTable)
@@ -63,12 +66,12 @@ class MessageDecoder:
         return table
 
     def _decode_each(
-        self, messages: list[Message], causes: dict[int, str]
-    ) -> tuple[list[Message], list[bytes]]:
+        self, messages: Messages, causes: dict[int, str]
+    ) -> tuple[Messages, list[bytes]]:
         if self._registry:
             self._registry.forget_missing()
-        kept, texts, schemaless = list[Message](), list[bytes](), list[bytes]()
-        for message in messages:
+        kept, texts, schemaless = list[int](), list[bytes](), list[bytes]()
+        for row, message in enumerate(messages):
             try:
                 text, has_schema = self._decode(message)
                 if text is None:
@@ -79,10 +82,10 @@ class MessageDecoder:
                     text = self._labelled(text, message)
             except RecordError as error:
                 text, causes[len(kept)] = b"", str(error)
-            kept.append(message)
+            kept.append(row)
             texts.append(text)
         self._decimals.check(schemaless)
-        return kept, texts
+        return messages[kept], texts
 
     def _decode(self, message: Message) -> tuple[bytes | None, bool]:
         """The record, if there is one, and whether a schema gave the types of its values."""
@@ -107,7 +110,8 @@ class MessageDecoder:
             return data.removeprefix(BOM), False
         if self._registry is None:
             raise RecordError(_NO_REGISTRY)
-        decode, body = self._registry.unframe((schema_id or b"") + data, f"{message.topic}-{part}")
+        subject = f"{message.partition[0]}-{part}"
+        decode, body = self._registry.unframe((schema_id or b"") + data, subject)
         return (decode(body), True) if decode else (body, False)
 
     def _labelled(self, text: bytes, message: Message) -> bytes:

@@ -18,10 +18,8 @@ from stream_nb.connectors.kafka.bookmark import (
 from stream_nb.connectors.kafka.client import (
     Assignment,
     Committed,
-    Message,
     OutOfRangeError,
     TopicDescription,
-    TopicPartition,
     UnavailableError,
 )
 from stream_nb.connectors.kafka.clients import connect
@@ -31,6 +29,7 @@ from stream_nb.connectors.kafka.commit_metadata import (
     recency,
     related_groups,
 )
+from stream_nb.connectors.kafka.messages import NO_MESSAGES, Messages, TopicPartition
 from stream_nb.connectors.kafka.options import EARLIEST, LATEST, KafkaOptions
 from stream_nb.connectors.kafka.partition_queue import PartitionQueue, merge
 from stream_nb.connectors.kafka.retry import Retry
@@ -94,10 +93,10 @@ class TopicReader:
     @property
     def idle(self) -> bool:
         """Whether all that is known to have arrived has been handed out."""
-        behind = any(q.messages or q.blocks for q in self._queues.values())
+        behind = any(q.size or q.is_behind for q in self._queues.values())
         return not (behind or self._retry.failing or self._must_seek)
 
-    def poll(self, limit: int) -> list[Message]:
+    def poll(self, limit: int) -> Messages:
         """Up to `limit` messages that have arrived, tombstones too, or none after a short wait."""
         deadline = time.monotonic() + _POLL_SECONDS
         taken = merge(self._queues, limit)
@@ -143,7 +142,7 @@ class TopicReader:
             return
         messages = self._client.fetch(wanted, _POLL_SECONDS)
         for partition, position in self._client.positions(wanted).items():
-            self._queues[partition].receive(messages.get(partition, ()), position)
+            self._queues[partition].receive(messages.get(partition, NO_MESSAGES), position)
 
     def _check(self) -> None:
         """Make sure that these are still the same topics, and follow their partitions."""

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from typing import Self
 
 from stream_nb.connectors.kafka.batching import Answers, Transaction
-from stream_nb.connectors.kafka.client import Assignment, TopicPartition
+from stream_nb.connectors.kafka.client import Assignment
+from stream_nb.connectors.kafka.messages import TopicPartition
 from stream_nb.connectors.kafka.transactions import TransactionalWriter
 from stream_nb.connectors.source import Positions
 

@@ -6,7 +6,9 @@ import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
-from itertools import compress
+from itertools import compress, repeat
+
+import numpy as np
 
 from stream_nb.connectors.files.bookmarks import files_in
 from stream_nb.connectors.kafka.address import Address, is_kafka
@@ -15,10 +17,8 @@ from stream_nb.connectors.kafka.bookmark import offsets_in
 from stream_nb.connectors.kafka.client import (
     Assignment,
     Committed,
-    Headers,
     OutgoingMessages,
     StaleGenerationError,
-    TopicPartition,
     UnavailableError,
     partitions_of,
 )
@@ -29,6 +29,7 @@ from stream_nb.connectors.kafka.commit_metadata import (
     check_no_consumers,
 )
 from stream_nb.connectors.kafka.decoding import MessageTable
+from stream_nb.connectors.kafka.messages import Headers, TopicPartition
 from stream_nb.connectors.kafka.options import KafkaOptions
 from stream_nb.connectors.kafka.retry import Retry, ShutdownError
 from stream_nb.connectors.kafka.sender import Sender
@@ -76,13 +77,14 @@ class KafkaSink(Sink):
 
     def write(self, batch: SourceBatch, rows: Array, lines: bytes, header: bytes) -> None:
         if self._predictions:
-            self._add(self._predictions, batch, rows.tolist(), lines.split(b"\n")[:-1])
+            self._add(self._predictions, batch, rows, lines.split(b"\n")[:-1])
 
     def reject(self, batch: SourceBatch, refusals: Refusals) -> None:
         if self._rejected:
             rows = [row for row, _ in refusals]
+            originals = list(map(batch.original, rows))
             headers = [_dead_letter_headers(batch, row, error) for row, error in refusals]
-            self._add(self._rejected, batch, rows, list(map(batch.original, rows)), headers)
+            self._add(self._rejected, batch, np.array(rows, int), originals, headers)
 
     def needs_snapshot(self, next_origin: Origin | None) -> bool:
         """A group remembers the predictions for only the last few files."""
@@ -111,7 +113,7 @@ class KafkaSink(Sink):
         self,
         topic: str,
         batch: SourceBatch,
-        rows: Sequence[int],
+        rows: Array,
         values: Sequence[bytes],
         headers: Sequence[Headers] | None = None,
     ) -> None:
@@ -119,16 +121,16 @@ class KafkaSink(Sink):
         keys: Sequence[bytes | None] = [None] * len(rows)
         new: list[bool] = []
         if isinstance(table := batch.table, MessageTable):
-            messages = list(map(table.messages.__getitem__, rows))
-            keys = [message.key for message in messages]
+            keys = table.messages.keys[rows].tolist()
             if sent := self._writer.sent_before[topic]:
-                new = [m.offset >= sent.get((m.topic, m.partition), 0) for m in messages]
+                ends = map(sent.get, table.messages.partitions[rows].tolist(), repeat(0))
+                new = (table.messages.offsets[rows] >= np.fromiter(ends, int)).tolist()
         elif batch.origin.answered and topic in self._writer.has_files:
-            new = [batch.ids[row] > batch.origin.answered for row in rows]
+            new = [batch.ids[row] > batch.origin.answered for row in rows.tolist()]
         if not all(new):
             keys, values = list(compress(keys, new)), list(compress(values, new))
             headers = headers and list(compress(headers, new))
-            rows = list(compress(rows, new))
+            rows = rows[new]
             self._held_back += len(new) - len(keys)
         if keys:
             outgoing = OutgoingMessages(topic, keys, values, headers)
@@ -253,6 +255,6 @@ def _is_relearned(reached: InputPosition) -> bool:
 def _dead_letter_headers(batch: SourceBatch, row: int, error: RecordError) -> Headers:
     """The message's own, which may name its schema, and then its place and its cause."""
     ours = {"source": batch.origin.name, "position": batch.ids[row], "cause": error}
-    own = batch.table.messages[row].headers if isinstance(batch.table, MessageTable) else None
+    own = batch.table.messages.headers[row] if isinstance(batch.table, MessageTable) else None
     added = [(f"stream-nb.{name}", str(v).encode(errors="replace")) for name, v in ours.items()]
     return [*(own or ()), *added]

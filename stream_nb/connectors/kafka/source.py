@@ -2,10 +2,11 @@
 
 import contextlib
 from collections.abc import Sequence
-
-import numpy as np
+from dataclasses import dataclass
+from typing import Any
 
 from stream_nb.connectors.kafka.decoding import MessageDecoder, MessageTable
+from stream_nb.connectors.kafka.messages import Messages
 from stream_nb.connectors.kafka.options import EARLIEST, KafkaOptions
 from stream_nb.connectors.kafka.reader import GroupReader, TopicReader
 from stream_nb.connectors.kafka.retry import ShutdownError
@@ -85,13 +86,28 @@ def _batch(
     after, messages = reader.offsets(), table.messages
 
     def positions(rows: int) -> Positions:
-        remaining = {(m.topic, m.partition): m.offset for m in reversed(messages[rows:])}
-        return reader.positions(after | remaining)
+        return reader.positions(after | messages[rows:].next_offsets())
 
     def timestamps() -> Array:
-        return np.array([message.timestamp / 1000 for message in messages])
+        return messages.timestamps / 1000
 
-    ids = [f"{message.topic}:{message.partition}:{message.offset}" for message in messages]
     return SourceBatch(
-        origin, table, ids, positions, done, timestamps, lambda row: messages[row].value
+        origin, table, _Ids(messages), positions, done, timestamps, messages.values.__getitem__
     )
+
+
+@dataclass
+class _Ids(Sequence[str]):
+    """Each message's `topic:partition:offset`, written only if it is asked for."""
+
+    messages: Messages
+
+    def __len__(self) -> int:
+        return len(self.messages)
+
+    def __getitem__(self, rows: Any) -> Any:
+        if not isinstance(rows, slice):
+            return self[rows : rows + 1 or None][0]
+        partitions, offsets = self.messages.partitions[rows], self.messages.offsets[rows]
+        places = zip(partitions.tolist(), offsets.tolist(), strict=True)
+        return [f"{topic}:{number}:{offset}" for (topic, number), offset in places]

@@ -25,7 +25,6 @@ from stream_nb.connectors.kafka.client import (
     StaleGenerationError,
     TooLargeError,
     TopicDescription,
-    TopicPartition,
     UnavailableError,
     refusal,
 )
@@ -37,6 +36,7 @@ from stream_nb.connectors.kafka.commit_metadata import (
     recency,
     related_groups,
 )
+from stream_nb.connectors.kafka.messages import TopicPartition
 from stream_nb.connectors.kafka.options import KafkaOptions
 from stream_nb.connectors.kafka.retry import Retry
 from stream_nb.connectors.source import Positions, SourceConfig
@@ -236,10 +236,24 @@ class TransactionalWriter:
                 self._give_up(commit, error)
                 return None
             except TooLargeError:
-                return _shortened(whole, part)
+                return self._shortened(whole, part)
         self._in_doubt = None
         self.files, self._files_sent_to = self._files_after(part)
         return rest
+
+    def _shortened(self, whole: Transaction, refused: Transaction) -> Transaction:
+        """What to send instead of `whole`, whose first part a topic found too large."""
+        if refused.with_dead_letters_truncated().messages != refused.messages:
+            log.warning("A refused message is too large for its topic. Only its start is kept.")
+            return whole.with_dead_letters_truncated()
+        if refused.split(refused.size // 2)[1]:  # it may be a batch, and not one message
+            self.limit.refused(refused.size)
+            return whole
+        topics = " or ".join({each.topic for each in refused.messages})
+        raise StreamNBError(
+            f"A message is larger than {topics} takes. Raise the topic's max.message.bytes, or "
+            "write less with --top or without --keep. Then run the command again."
+        )
 
     def _transact(self, part: Transaction, commit: GroupCommit) -> None:
         """The size limit follows the time that it takes. After a failure, `_recover` must come."""
@@ -363,16 +377,3 @@ class TransactionalWriter:
 
 def _runs(offsets: Mapping[TopicPartition, Committed]) -> set[str]:
     return {CommitMetadata.of(each).run for each in offsets.values()}
-
-
-def _shortened(whole: Transaction, refused: Transaction) -> Transaction:
-    """What to send instead of `whole`, whose first part held a message that is too large."""
-    if refused.with_dead_letters_truncated().messages == refused.messages:
-        topics = " or ".join({each.topic for each in refused.messages})
-        raise StreamNBError(
-            f"A message is larger than {topics} takes. Raise the topic's max.message.bytes, or "
-            "write less with --top or without --keep. Below 256 KB, lower batch.size too. Then "
-            "run the command again."
-        )
-    log.warning("A refused message is too large for its topic. Only its start is kept.")
-    return whole.with_dead_letters_truncated()

@@ -10,9 +10,9 @@ import json
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
-from types import SimpleNamespace
 
 from stream_nb.connectors.kafka.decoding import MessageDecoder
+from stream_nb.connectors.kafka.messages import Message, Messages
 from stream_nb.connectors.kafka.options import KafkaOptions
 from stream_nb.connectors.source import SourceConfig
 from stream_nb.errors import RecordError
@@ -68,7 +68,11 @@ def numbered(schema_id):
 
 def message(value, key=None, topic="payments", **headers):
     value = json.dumps(value).encode() if isinstance(value, dict) else value
-    return SimpleNamespace(value=value, key=key, topic=topic, headers=list(headers.items()))
+    return Message(value, key, list(headers.items()), 0, 0, (topic, 0))
+
+
+def fetched(messages):
+    return Messages.joined([Messages.of(m.partition, 1, *zip(m[:-1])) for m in messages])
 
 
 def decoder_for(registry=None, properties=(), **options):
@@ -89,4 +93,4 @@ def rows(table):
 
 
 def read(messages, *arguments, **options):
-    return rows(decoder_for(*arguments, **options).table(messages))
+    return rows(decoder_for(*arguments, **options).table(fetched(messages)))

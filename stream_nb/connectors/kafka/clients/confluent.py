@@ -8,12 +8,11 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
-from itertools import groupby, repeat
-from operator import attrgetter, itemgetter
+from itertools import filterfalse, groupby, repeat
+from operator import itemgetter
 from typing import Any
 
 import confluent_kafka as library
-import msgspec
 from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka import TopicPartition as NativePartition
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec  # type: ignore[attr-defined]
@@ -29,20 +28,21 @@ from stream_nb.connectors.kafka.client import (
     Committed,
     FencedError,
     GroupCommit,
-    Headers,
     InvalidRecordError,
-    Message,
     OutgoingMessages,
     OutOfRangeError,
     StaleGenerationError,
     TooLargeError,
     TopicDescription,
-    TopicPartition,
     UnavailableError,
     login_failure,
     refusal,
     tls_failure,
     truncation,
+)
+from stream_nb.connectors.kafka.messages import (
+    Messages,
+    TopicPartition,
 )
 from stream_nb.connectors.kafka.options import without_secrets
 from stream_nb.errors import SettingsError
@@ -69,7 +69,9 @@ _READER = _CONSUMER | {
 _PRODUCER = {
     "partitioner": "murmur2_random",  # as Java and kafka-python place a key
     "message.max.bytes": LARGEST_MESSAGE,
-    "batch.size": 1 << 18,
+    # A partition has one batch in flight, and the library spins while another is ready.
+    "batch.size": 1_000_000,
+    "linger.ms": 100,  # the end of a transaction sends what waits
     "queue.buffering.max.messages": 0,  # no limit, as the sink has one
     "retry.backoff.ms": 10,
     "delivery.report.only.error": True,
@@ -97,16 +99,6 @@ _PERMANENT = re.compile(
     r"AUTHORIZATION_FAILED|UNSUPPORTED|POLICY|_BAD_COMPRESSION|_NOT_IMPLEMENTED|INCONSISTENT_GROUP|"
     r"INVALID_(TRANSACTION_TIMEOUT|SESSION_TIMEOUT|GROUP_ID|REPLICATION)|TOPIC_EXCEPTION"
 )
-
-
-class _Message(msgspec.Struct, gc=False):
-    value: bytes
-    key: bytes | None
-    headers: Headers | None
-    topic: str
-    partition: int
-    offset: int
-    timestamp: int
 
 
 class ConfluentClient:
@@ -182,14 +174,14 @@ class ConfluentClient:
 
     def fetch(
         self, partitions: Collection[TopicPartition], timeout: float
-    ) -> Mapping[TopicPartition, Sequence[Message]]:
+    ) -> Mapping[TopicPartition, Messages]:
         with self._factory.translated_errors():
             self._pause(self._positions.keys() - partitions)
             # `consume` waits until it has as many as it is asked for.
             events = self._consumer.consume(1, timeout)
             events += self._consumer.consume(MESSAGES_PER_FETCH, 0) if events else []
-            messages = [event for event in events if event.error() is None]
-            notices = [e for e in events if e.error()] if len(messages) < len(events) else []
+            notices = list(filter(library.Message.error, events))
+            messages = list(filterfalse(library.Message.error, events)) if notices else events
             try:
                 ends = dict(filter(None, map(_end_of_partition, notices)))
             except KafkaException:
@@ -198,7 +190,7 @@ class ConfluentClient:
             passed = self._consumer.position(_native(partitions))
         fetched = _by_partition(messages)
         for partition, offset in [
-            *((partition, batch[-1].offset + 1) for partition, batch in fetched.items()),
+            *((partition, int(batch.offsets[-1]) + 1) for partition, batch in fetched.items()),
             *(((each.topic, each.partition), each.offset) for each in passed),
             *ends.items(),
         ]:
@@ -431,15 +423,21 @@ class ClientFactory:
         )
 
 
-def _by_partition(events: list[Any]) -> dict[TopicPartition, list[Message]]:
+def _by_partition(events: list[Any]) -> dict[TopicPartition, Messages]:
     of: Any = library.Message
-    getters = of.value, of.key, of.headers, of.topic, of.partition, of.offset
-    times = map(itemgetter(1), map(of.timestamp, events))
-    messages = map(_Message, *(map(getter, events) for getter in getters), times)
-    fetched: dict[TopicPartition, list[Message]] = {}
-    for partition, run in groupby(messages, attrgetter("topic", "partition")):
-        fetched.setdefault(partition, []).extend(run)
-    return fetched
+    grouped: dict[TopicPartition, list[Any]] = {}
+    for topic, of_topic in groupby(events, of.topic):
+        for number, run in groupby(of_topic, of.partition):
+            grouped.setdefault((topic, number), []).extend(run)
+    return {
+        partition: Messages.of(
+            partition,
+            len(run),
+            *(map(getter, run) for getter in (of.value, of.key, of.headers, of.offset)),
+            map(itemgetter(1), map(of.timestamp, run)),
+        )
+        for partition, run in grouped.items()
+    }
 
 
 def _end_of_partition(notice: Any) -> tuple[TopicPartition, int] | None:

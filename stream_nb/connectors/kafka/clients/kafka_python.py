@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cached_property
 from itertools import repeat
+from operator import attrgetter
 from typing import Any
 
 from kafka import (
@@ -32,13 +33,11 @@ from stream_nb.connectors.kafka.client import (
     FencedError,
     GroupCommit,
     InvalidRecordError,
-    Message,
     OutgoingMessages,
     OutOfRangeError,
     StaleGenerationError,
     TooLargeError,
     TopicDescription,
-    TopicPartition,
     UnavailableError,
     login_failure,
     refusal,
@@ -46,6 +45,7 @@ from stream_nb.connectors.kafka.client import (
     truncation,
 )
 from stream_nb.connectors.kafka.clients.kafka_python_network import open_network, skip_close_at_exit
+from stream_nb.connectors.kafka.messages import Messages, TopicPartition
 from stream_nb.connectors.kafka.options import without_secrets
 from stream_nb.errors import SettingsError
 
@@ -55,6 +55,7 @@ logging.getLogger("kafka").propagate = False
 _REQUEST_MS = REQUEST_SECONDS * 1000
 _BYTES_PER_PARTITION = 1 << 20
 _POLL_MS = 500
+_PARTS = [attrgetter(name) for name in ("value", "key", "headers", "offset", "timestamp")]
 
 _KNOWN = (
     KafkaAdminClient.DEFAULT_CONFIG | KafkaConsumer.DEFAULT_CONFIG | KafkaProducer.DEFAULT_CONFIG
@@ -159,13 +160,17 @@ class KafkaPythonClient:
 
     def fetch(
         self, partitions: Collection[TopicPartition], timeout: float
-    ) -> Mapping[TopicPartition, Sequence[Message]]:
+    ) -> Mapping[TopicPartition, Messages]:
         with self._factory.translated_errors():
             paused = self._consumer.paused()
             self._consumer.resume(*paused.intersection(_native(partitions)))
             self._consumer.pause(*_native(self._assigned.difference(partitions, paused)))
             # After a pause, the first poll only sets a half-read fetch aside, and would then sleep.
-            return dict(self._consumer.poll(0) or self._consumer.poll(timeout * 1000))
+            fetched = self._consumer.poll(0) or self._consumer.poll(timeout * 1000)
+        return {
+            partition: Messages.of(partition, len(run), *(map(part, run) for part in _PARTS))
+            for partition, run in fetched.items()
+        }
 
     def positions(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, int]:
         with self._factory.translated_errors():
