@@ -72,4 +72,4 @@ def _derive_absent(table: CountTable, field: int, c: int, alpha: float) -> None:
 
 @inlined
 def _without(count: float, records: float, by: tuple[float, float]) -> float:
-    return smoothed(max(records - count, 0.0), by)
+    return float(smoothed(max(records - count, 0.0), by))

@@ -16,9 +16,9 @@ from stream_nb.model.count_table import (
     fade,
     take_back,
 )
-from stream_nb.model.multinomial import calendar, category, multinomial, sum_over_classes
+from stream_nb.model.multinomial import Classes, calendar, category, multinomial, sum_over_classes
 from stream_nb.model.rows import SETTLES
-from stream_nb.model.smoothing import multiply
+from stream_nb.model.smoothing import multiply_lanes
 from stream_nb.model.sparse_table import (
     DONE,
     NEEDS_ROOM,
@@ -32,15 +32,17 @@ from stream_nb.model.terms import split_category, split_text
 from stream_nb.native import hash_table as words
 from stream_nb.native.arrays import NONE, Array
 from stream_nb.native.decorators import inlined, kernel
+from stream_nb.native.lanes import LANES, filled, lane, with_lane
 
-_FITS_CACHE = 2000  # terms
-_BLOCK = 128  # terms are split ahead, so that the waits for their memory overlap
+# Terms are found a block ahead, so that the waits for their memory overlap.
+BLOCK = 128
 
 
 @kernel
 def run(
     table: CountTable,
     terms: Array,
+    ends: Array,
     roles: Array,
     budgets: Array,
     start: int,
@@ -51,54 +53,63 @@ def run(
     evidence: Array,
 ) -> LoopResult:
     """Score and learn the rows from `start` on. `budgets` has one for each number of classes."""
-    split = first = ready = 0  # `terms[first:ready]` are those of the rows from this one to `split`
-    for row in range(start, len(steps)):
-        step = steps[row]
-        if step.slot == NONE and step.label == NONE:
-            continue
-        classes = max(step.classes, step.label + 1)
-        if row >= split:
-            first, (split, ready) = 0, _split_block(table, steps, cells, row, data, roles, terms)
-            if split == row:
-                return NEEDS_SCRATCH, row, record_bytes(cells[row]) + _BLOCK, classes
-        first, unknown, unknown_bytes = _look_up(table, row, data, terms[:ready], first, step)
-        if step.label == NONE or _gain(step) <= 0:
-            unknown = unknown_bytes = 0
-        fits = words.has_room(table.vocabulary, unknown, unknown_bytes)
-        if not fits or classes > table.counts.shape[1]:
-            return NEEDS_ROOM, row, unknown, classes
-        if step.slot != NONE:
-            _prepare(table, terms)
-            _score(table, cells[row], terms, step, likelihoods, evidence)
-        if step.label != NONE:
-            _learn(table, cells[row], data, terms, step)
-            if bytes_used(table.vocabulary, table.counts, classes) > budgets[classes]:
-                return OVER_BUDGET, row + 1, 0, classes
+    while start < len(steps):
+        stop = _split_block(table, steps, cells, start, data, roles, terms, ends)
+        if stop == start:
+            return NEEDS_SCRATCH, start, record_bytes(cells[start]) + BLOCK, 0
+        first = 0
+        for row in range(start, stop):
+            step = steps[row]
+            if step.slot == NONE and step.label == NONE:
+                continue
+            classes = max(step.classes, step.label + 1)
+            first, unknown = _look_up(table, data, terms, first, ends[row - start], step)
+            fits = not unknown or words.has_room(table.vocabulary, unknown, most_bytes(cells[row]))
+            if not fits or classes > table.counts.shape[1]:
+                return NEEDS_ROOM, row, unknown, classes
+            if step.slot != NONE:
+                _prepare(table, terms)
+                _score(table, cells[row], terms, step, likelihoods, evidence)
+            if step.label != NONE:
+                _learn(table, cells[row], data, terms, step, unknown)
+                if bytes_used(table.vocabulary, table.counts, classes) > budgets[classes]:
+                    return OVER_BUDGET, row + 1, 0, classes
+        start = stop
     return DONE, len(steps), 0, 0
 
 
 @inlined
 def _split_block(
-    table: CountTable, steps: Array, cells: Array, row: int, data: Array, roles: Array, terms: Array
-) -> tuple[int, int]:
-    """Fill `terms` from the next few rows. Returns the row after them, and the number of terms."""
-    n, fields = 0, len(table.fields)
-    while row < len(steps) and n < _BLOCK and n + record_bytes(cells[row]) <= len(terms):
-        wanted = steps[row].slot != NONE or steps[row].label != NONE
-        for field in range(fields if wanted else 0):
-            first, start, stop = n, cells[row, field, 0], cells[row, field, 1]
-            if start < stop and table.fields[field].kind == CATEGORICAL:
-                n = split_category(data, start, stop, terms, n)
-            elif start < stop:
-                n = split_text(data, start, stop, roles, terms, n)
-            for i in range(first, n):
-                term = terms[np.uint64(i)]
-                term.cell = row * fields + field
-                term.code = words.hash_of(table.vocabulary, field, data, term.start, term.end)
+    table: CountTable,
+    steps: Array,
+    cells: Array,
+    start: int,
+    data: Array,
+    roles: Array,
+    terms: Array,
+    ends: Array,
+) -> int:
+    """Fill `terms` from the next few rows, and `ends` with where each cell's terms end.
+
+    Returns the row after them. A row that may drop terms from the table is the last, since the
+    entries of any after it would be out of date.
+    """
+    n, long, row, last = 0, 0, start, min(len(steps), start + len(ends))
+    while row < last and n < BLOCK and n + record_bytes(cells[row]) <= len(terms):
+        step = steps[row]
+        for field in range(len(table.fields) if step.slot != NONE or step.label != NONE else 0):
+            first, at, stop = n, cells[row, field, 0], cells[row, field, 1]
+            if at < stop and table.fields[field].kind == CATEGORICAL:
+                n = split_category(data, at, stop, terms, n)
+            elif at < stop:
+                n = split_text(data, at, stop, roles, terms, n)
+            long = words.announce(table.vocabulary, field, data, terms, first, n, long)
+            ends[np.uint64(row - start), field] = n
         row += 1
-    if table.vocabulary.head[0].size > _FITS_CACHE:
-        words.prefetch_keys(table.vocabulary, terms[:n], table.counts)
-    return row, n
+        if step.gain < 0 or step.rescale != 1.0:
+            break
+    words.find_all(table.vocabulary, data, terms[:n], long, table.counts)
+    return row
 
 
 @inlined
@@ -111,24 +122,28 @@ def record_bytes(cells: Array) -> int:
 
 
 @inlined
+def most_bytes(cells: Array) -> int:
+    """The most that a record's terms can take: a character may be stored alone and in two pairs."""
+    return 3 * record_bytes(cells)
+
+
+@inlined
 def _look_up(
-    table: CountTable, row: int, data: Array, terms: Array, n: int, step: Any
-) -> tuple[int, int, int]:
-    """A row's terms begin at `n`. Returns their end, and the terms and bytes that it may add."""
-    unknown = unknown_bytes = 0
-    for field in range(len(table.fields)):
-        spec, cell = table.fields[field], row * len(table.fields) + field
-        spec.first = n
-        while n < len(terms) and terms[np.uint64(n)].cell == cell:
-            term, n = terms[np.uint64(n)], n + 1
-            term.entry = words.find_hashed(
-                table.vocabulary, term.code, field, data, term.start, term.end
-            )
-            if term.entry == NONE or step.rescale != 1.0:
-                unknown += 1
-                unknown_bytes += term.stop - term.start
-        spec.last = n
-    return n, unknown, unknown_bytes
+    table: CountTable, data: Array, terms: Array, first: int, ends: Array, step: Any
+) -> tuple[int, int]:
+    """A row's terms begin at `first`. Returns their end, and how many it may add to the table."""
+    unknown, last = 0, first
+    for field in range(len(ends)):
+        spec = table.fields[field]
+        spec.first, spec.last, last = last, ends[field], ends[field]
+    for i in range(first, last):
+        term = terms[np.uint64(i)]
+        if term.entry == NONE:  # an earlier row of the block may have added it
+            term.entry = words.find_again(table.vocabulary, data, term)
+            unknown += term.entry == NONE
+    if step.label == NONE or _gain(step) <= 0:
+        return last, 0
+    return last, unknown if step.rescale == 1.0 else last - first
 
 
 @inlined
@@ -147,66 +162,85 @@ def _score(
     table: CountTable, cells: Array, terms: Array, step: Any, likelihoods: Array, evidence: Array
 ) -> None:
     """Each field's likelihood is exp(logarithm) * product, so a class needs one logarithm."""
-    for c in range(step.classes):
-        total, running = 0.0, 1.0
+    for first in range(0, step.classes, LANES):
+        width = min(step.classes - first, LANES)
+        classes, total, running = (first, width), filled(0.0), filled(1.0)
         for field in range(len(table.fields)):
-            spec = table.fields[field]
             if cells[field, 0] == cells[field, 1]:
                 continue
-            alpha = spec.alpha * step.unit
-            if spec.kind == CATEGORICAL:
-                term = terms[spec.first]
-                logarithm, product = 0.0, category(table, field, c, term, spec.distinct, alpha)
-            elif spec.kind == CALENDAR:
-                logarithm, product = calendar(table, field, c, terms, alpha)
-            elif spec.kind == BERNOULLI:
-                own = terms[spec.first : spec.last]
-                logarithm, product = bernoulli(table, field, c, own, alpha), 1.0
-            elif spec.kind == COMPLEMENT:
-                logarithm, product = multinomial(table, field, c, terms, alpha, True)
-            else:
-                logarithm, product = multinomial(table, field, c, terms, alpha, False)
-            total, running = multiply(total + logarithm, running, product)
-            if len(evidence):
-                evidence[step.slot, field, c] = logarithm + math.log(product)
-        likelihoods[step.slot, c] += total + math.log(running)
+            logarithm, product = _likelihood(table, field, classes, terms, step.unit)
+            total, running = multiply_lanes(total + logarithm, running, product, width)
+            for i in range(width if len(evidence) else 0):
+                evidence[step.slot, field, first + i] = _log_of(logarithm, product, i)
+        for i in range(width):
+            likelihoods[np.uint64(step.slot), np.uint64(first + i)] += _log_of(total, running, i)
 
 
 @inlined
-def _learn(table: CountTable, cells: Array, data: Array, terms: Array, step: Any) -> None:
-    gain = _gain(step)
+def _log_of(logarithm: Any, product: Any, i: int) -> float:
+    return float(lane(logarithm, i)) + math.log(lane(product, i))
+
+
+@inlined
+def _likelihood(
+    table: CountTable, field: int, classes: Classes, terms: Array, unit: float
+) -> tuple[Any, Any]:
+    spec = table.fields[field]
+    alpha = spec.alpha * unit
+    if spec.kind == CATEGORICAL:
+        term = terms[np.uint64(spec.first)]
+        return filled(0.0), category(table, field, classes, term, spec.distinct, alpha)
+    if spec.kind == CALENDAR:
+        return calendar(table, field, classes, terms, alpha)
+    if spec.kind == COMPLEMENT:
+        return multinomial(table, field, classes, terms, alpha, True)
+    if spec.kind != BERNOULLI:
+        return multinomial(table, field, classes, terms, alpha, False)
+    logarithm, own = filled(0.0), terms[spec.first : spec.last]
+    for i in range(classes[1]):
+        logarithm = with_lane(logarithm, bernoulli(table, field, classes[0] + i, own, alpha), i)
+    return logarithm, filled(1.0)
+
+
+@inlined
+def _learn(
+    table: CountTable, cells: Array, data: Array, terms: Array, step: Any, unknown: int
+) -> None:
+    gain, label = _gain(step), np.uint64(step.label)
     if step.rescale != 1.0:
         fade(table, step.rescale)  # this renumbers the entries
+        for term in terms[table.fields[0].first : table.fields[-1].last]:
+            term.entry = words.find_again(table.vocabulary, data, term)
     for field in range(len(table.fields)):
-        spec = table.fields[field]
-        own = terms[spec.first : spec.last]
-        for term in own:
-            if gain > 0 and (term.entry == NONE or step.rescale != 1.0):
-                term.entry = add_term(table, field, data, term.start, term.end, term.stop)
-            elif step.rescale != 1.0:
-                term.entry = words.find(table.vocabulary, field, data, term.start, term.end)
+        spec, totals = table.fields[field], table.totals[field]
+        for i in range(spec.first, spec.last if unknown else 0):
+            term = terms[np.uint64(i)]
+            if term.entry == NONE:
+                stop = cells[field, 1] if spec.kind == CATEGORICAL else term.end
+                term.entry = add_term(table, field, data, term.start, term.end, stop)
         if spec.kind == BERNOULLI:
-            drop_repeats(table, own)
+            drop_repeats(table, terms[spec.first : spec.last])
             _outdate_absent(table.absent[field], step)
-        total = _count(table, own, gain, step)
+        total = _count(table, terms, spec.first, spec.last, gain, step)
         if spec.kind == BERNOULLI or spec.kind == CALENDAR:
             total = 1.0 if cells[field, 0] < cells[field, 1] else 0.0
-        totals = table.totals[field]
         if gain < 0:
-            totals[step.label] = left_after(totals[step.label], -gain * total, step.unit)
+            totals[label] = left_after(totals[label], -gain * total, step.unit)
         else:
-            totals[step.label] += gain * total
+            totals[label] += gain * total
 
 
 @inlined
-def _count(table: CountTable, terms: Array, gain: float, step: Any) -> float:
-    total = 0.0
-    for term in terms:
+def _count(table: CountTable, terms: Array, first: int, last: int, gain: float, step: Any) -> float:
+    """Change the counts of the known ones among `terms[first:last]`. Returns the amount of all."""
+    total, label = 0.0, np.uint64(step.label)
+    for i in range(first, last):
+        term = terms[np.uint64(i)]
         total += term.amount
         if term.entry != NONE and gain < 0:
             take_back(table, term.entry, step.label, -gain * term.amount, step.unit)
         elif term.entry != NONE:
-            table.counts[np.uint64(term.entry), step.label] += gain * term.amount
+            table.counts[np.uint64(term.entry), label] += gain * term.amount
     return total
 
 

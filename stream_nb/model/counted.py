@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from stream_nb.model import count_loop, count_table, sparse_table
+from stream_nb.model.count_loop import BLOCK, most_bytes
 from stream_nb.model.count_table import ABSENT, FIELD, CountTable
 from stream_nb.model.expansion import Expansion
 from stream_nb.model.rows import FADED, NO_EVIDENCE, Rows
@@ -54,6 +55,7 @@ class Counts:
         self.table.fields["alpha"] = [settings.alpha_of(field) for field in fields]
         if any(field.kind in TEXT_KINDS for field in fields):
             self._roles = character_roles()
+        self._ends = np.empty((BLOCK // (len(fields) + 1) + 1, len(fields)), np.int64)
         self.expansion = Expansion(fields)
         self._fades = settings.half_life is not None
 
@@ -143,7 +145,7 @@ class Counts:
         entries["length"][:-1], entries["owner"][:-1] = state["key_lengths"], owners
         self.table = self.table._replace(
             vocabulary=Vocabulary.of(entries, heap, size, len(heap)),
-            counts=state["counts"],
+            counts=np.ascontiguousarray(state["counts"]),
             totals=state["totals"],
         )
         self.table.fields["distinct"] = self.table.fields["by_part"] = 0
@@ -154,11 +156,11 @@ class Counts:
         steps, _, _, cells, data = rows
         sparse_table.run_to_end(
             lambda row: count_loop.run(
-                self.table, self._terms, self._roles, self.budgets, row,
+                self.table, self._terms, self._ends, self._roles, self.budgets, row,
                 steps, cells, data, likelihoods, evidence,
             ),
             self._grow_scratch,
-            lambda row, terms, classes: self._grow_table(terms, _most_bytes(cells[row]), classes),
+            lambda row, terms, classes: self._grow_table(terms, most_bytes(cells[row]), classes),
             self._evict,
         )  # fmt: skip
 
@@ -173,7 +175,8 @@ class Counts:
         )
         theirs.budgets = np.full_like(self.budgets, 1 << 62)
         theirs.run(rows._replace(steps=steps), np.zeros((0, 0)), NO_EVIDENCE)
-        wanted, held = theirs.table.counts, np.zeros_like(theirs.table.counts)
+        wanted = theirs.table.counts[: theirs.table.vocabulary.size]
+        held = np.zeros_like(wanted)
         count_table.copy_counts(self.table, theirs.table.vocabulary, held)
         if self._fades:  # a term may have been dropped with up to FADED, in each era
             held += 2 * FADED
@@ -218,8 +221,3 @@ class Counts:
 def _covers(held: Array, wanted: Array) -> bool:
     """Sums in another order differ by rounding, and `left_after` takes the least for none."""
     return bool((held >= wanted * (1 - 1e-6) - 1e-8).all())
-
-
-def _most_bytes(cells: Array) -> int:
-    """The most that a record's terms can take: a character may be stored alone and in two pairs."""
-    return 3 * int(np.diff(cells).sum())

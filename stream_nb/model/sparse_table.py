@@ -19,6 +19,7 @@ DONE, NEEDS_SCRATCH, NEEDS_ROOM, OVER_BUDGET = range(4)
 # One of those reasons, the next row to do, and how many keys and classes need room.
 LoopResult = tuple[int, int, int, int]
 
+_GROWTH = 8  # spare rows take no memory until they are written, and copying takes time
 _KEPT = 0.75  # of the budget, after an eviction; the slack spreads its cost
 
 
@@ -50,13 +51,13 @@ def grown(
     size, (rows, heap_capacity), columns = vocabulary.size, vocabulary.capacity, cells.shape[1]
     if classes > columns:
         columns = max(classes, columns * 5 // 4)
-    # Closing up removed keys has to free an eighth, or it would be done again too soon.
-    if len(heap) * 9 // 8 + key_bytes > heap_capacity:
+    # Closing up removed keys has to free a sixteenth, or it would be done again too soon.
+    if len(heap) * 17 // 16 + key_bytes > heap_capacity:
         heap_capacity = 2 * len(heap) + key_bytes
         vocabulary = vocabulary.with_heap(heap_capacity)
-    most = budget // row_bytes(cells, max(classes, columns * 4 // 5))
-    if size * 9 // 8 + keys > rows or rows > 2 * max(most, size + keys):
-        rows = max(size, min(2 * size + 256, most)) * 9 // 8 + keys
+    most = budget // (row_bytes(cells, max(classes, columns * 4 // 5)) + len(heap) // (size + 1))
+    if size * 17 // 16 + keys > rows or rows > 2 * max(most, size + keys):
+        rows = max(size, min(_GROWTH * size + 256, most)) * 17 // 16 + keys
         vocabulary = Vocabulary.of(entries, heap, rows, heap_capacity)
     if cells.shape != (rows, columns):
         cells = resized(cells[:size], rows, columns)

@@ -16,18 +16,15 @@ from collections.abc import Iterable
 import numpy as np
 
 from stream_nb.native.arrays import Array
-from stream_nb.native.byte_ops import count_lowercase, read_code
-from stream_nb.native.decorators import inlined, kernel
+from stream_nb.native.byte_ops import count_lowercase, read_code, word_at
+from stream_nb.native.byte_search import BLOCK, between
+from stream_nb.native.decorators import inlined, kernel, prefetch, trailing_zeros
+from stream_nb.native.hash_table import KEY
 
 TERM = np.dtype(
     [
-        ("start", "i8"),
-        ("end", "i8"),  # the key is `data[start:end]`
-        ("stop", "i8"),  # `data[start:stop]` is stored with it
+        *KEY,  # its entry is its row in the count table
         ("amount", "f8"),
-        ("cell", "i8"),  # the number of the cell that it came from
-        ("code", "i8"),  # its hash
-        ("entry", "i8"),  # its row in the count table, or NONE
         ("overall", "f8"),  # the sum of that row, where a formula needs it
     ]
 )
@@ -66,6 +63,9 @@ _MONTHS = (
 )  # fmt: skip
 _HOUR, _WEEKDAY = b"hw"  # the first bytes of those parts of a calendar
 _ASSIGNED = 0x2_0000  # above lie two planes of Han, and then nothing that is written
+_A, _Z, _UPPER_A, _UPPER_Z, _ZERO, _NINE, _DOLLAR = b"azAZ09$"  # the ASCII that is no gap
+_AHEAD = 512  # bytes of text that are being loaded
+_ONE = np.uint64(1)
 _amount = struct.Struct("d").pack
 
 
@@ -132,7 +132,6 @@ def calendar_part(first_byte: int) -> int:
 def split_category(data: Array, start: int, stop: int, terms: Array, n: int) -> int:
     """Append a category to the first `n` terms. Returns the new number of terms."""
     _emit(terms, n, start, _next_mark(data, start, stop))
-    terms[n].stop = stop
     return n + 1
 
 
@@ -147,7 +146,7 @@ def split_text(data: Array, start: int, stop: int, roles: Array, terms: Array, n
         _emit(terms, n, start, end)
         start = end + 1
         if data[np.uint64(end)] == MARK:
-            terms[n].amount = data[start : start + 8].view(np.float64)[0]
+            terms[n].amount = np.uint64(word_at(data, start, 8)).view(np.float64)
             start += 8
         n += 1
     return n
@@ -169,6 +168,41 @@ def read_token(data: Array, at: int, stop: int, roles: Array) -> tuple[int, int]
 
 @inlined
 def _split_prose(data: Array, at: int, stop: int, roles: Array, terms: Array, n: int) -> int:
+    """Find the runs between ASCII gaps in a bit mask, so that no branch depends on their lengths.
+
+    A run of ASCII letters and digits is a token. Any other is split by its characters' roles.
+    """
+    while at < stop:
+        prefetch(data, at + _AHEAD)
+        plain, others = _classify(data, at, min(stop - at, BLOCK))
+        runs = plain | others
+        if not ~runs:
+            return _split_characters(data, at, stop, roles, terms, n)
+        starts, ends = runs & ~(runs << _ONE), ~runs & runs << _ONE
+        while ends:
+            start, end = at + trailing_zeros(starts), at + trailing_zeros(ends)
+            if others & (ends & -ends) - (starts & -starts):  # the bits of this run
+                n = _split_characters(data, start, end, roles, terms, n)
+            else:
+                _emit(terms, n, start, end)
+                n += 1
+            starts, ends = starts & starts - _ONE, ends & ends - _ONE
+        at += trailing_zeros(starts)  # to a run that goes on past the block, if there is one
+    return n
+
+
+@inlined
+def _classify(data: Array, at: int, size: int) -> tuple[np.uint64, np.uint64]:
+    """A bit for each ASCII letter or digit, and one for each other byte that may be no gap."""
+    plain = between(data, at, _A, _Z) | between(data, at, _UPPER_A, _UPPER_Z)
+    plain |= between(data, at, _ZERO, _NINE)
+    others = between(data, at, 0x80, 0xFF) | between(data, at, _DOLLAR, _DOLLAR)
+    inside = ~np.uint64(0) >> np.uint64(BLOCK - size)
+    return plain & inside, others & inside
+
+
+@inlined
+def _split_characters(data: Array, at: int, stop: int, roles: Array, terms: Array, n: int) -> int:
     previous, previous_role = at, GAP
     while at < stop:
         role, end = read_token(data, at, stop, roles)
@@ -194,15 +228,17 @@ def _read_character(data: Array, at: int, roles: Array) -> tuple[int, int]:
 
 @inlined
 def _next_mark(data: Array, at: int, stop: int) -> int:
-    while at < stop and data[np.uint64(at)] < ONCE:
-        at += 1
-    return at
+    marks = between(data, at, ONCE, MARK)
+    while not marks and at + BLOCK < stop:
+        at += BLOCK
+        marks = between(data, at, ONCE, MARK)
+    return int(min(at + trailing_zeros(marks), stop))
 
 
 @inlined
 def _emit(terms: Array, n: int, start: int, end: int) -> None:
     term = terms[np.uint64(n)]
-    term.start, term.end, term.stop, term.amount = start, end, end, 1.0
+    term.start, term.end, term.amount = start, end, 1.0
 
 
 @kernel

@@ -13,12 +13,13 @@ _FROM_A, _PAST_Z = np.uint64((0x80 - ord("a")) * _EACH), np.uint64((0x7F - ord("
 
 @inlined
 def word_at(data: Array, at: int, length: int) -> np.uint64:
-    """Up to 8 bytes as one number, the first in its lowest bits. `length` must be above 0."""
+    """Up to 8 bytes as one number, the first in its lowest bits."""
     word, length = np.uint64(0), min(length, 8)
     if at + 8 <= len(data):
         for i in range(8):  # compiles to a single load
             word |= np.uint64(data[np.uint64(at + i)]) << np.uint64(8 * i)
-        return word & ~np.uint64(0) >> np.uint64(64 - 8 * length)
+        half = np.uint64(4 * length)  # since a shift by all 64 bits is undefined
+        return word & ~(~np.uint64(0) << half << half)
     for i in range(length):
         word |= np.uint64(data[at + i]) << np.uint64(8 * i)
     return word

@@ -25,8 +25,7 @@ def _marks_at(_context: Any, data: Any, _at: Any, _first: Any, _second: Any) -> 
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         array, at, first, second = arguments
-        view = context.make_array(signature.args[0])(context, builder, array)
-        block = _load(builder, builder.gep(view.data, [at]), builder.sub(view.nitems, at))
+        block = _load(builder, context.make_array(signature.args[0])(context, builder, array), at)
         found = builder.icmp_unsigned("<", block, _BYTES([ord(" ")] * BLOCK))
         for byte in (first, second):
             lane = builder.insert_element(_BYTES(None), byte, cgutils.int32_t(0))
@@ -37,8 +36,21 @@ def _marks_at(_context: Any, data: Any, _at: Any, _first: Any, _second: Any) -> 
     return numba.uint64(data, numba.intp, numba.uint8, numba.uint8), emit
 
 
-def _load(builder: Any, address: Any, left: Any) -> Any:
-    """A block, filled up with zeros if fewer bytes are `left`."""
+def _between(_context: Any, data: Any, _at: Any, low: Any, high: Any) -> Any:
+    """As `_marks_at`, for the bytes from one constant up to another."""
+
+    def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        view = context.make_array(data)(context, builder, arguments[0])
+        above = builder.sub(_load(builder, view, arguments[1]), _BYTES([low.literal_value] * BLOCK))
+        most = _BYTES([high.literal_value - low.literal_value] * BLOCK)
+        return builder.bitcast(builder.icmp_unsigned("<=", above, most), ir.IntType(BLOCK))
+
+    return numba.uint64(data, numba.intp, low, high), emit
+
+
+def _load(builder: Any, view: Any, at: Any) -> Any:
+    """A block of an array, filled up with zeros if fewer bytes are left."""
+    address, left = builder.gep(view.data, [at]), builder.sub(view.nitems, at)
     source = _cgutils.alloca_once(builder, address.type)
     builder.store(address, source)
     with builder.if_then(builder.icmp_signed("<", left, left.type(BLOCK)), likely=False):
@@ -50,6 +62,7 @@ def _load(builder: Any, address: Any, left: Any) -> Any:
 
 
 marks_at: Any = intrinsic(_marks_at)
+between: Any = intrinsic(prefer_literal=True)(_between)
 
 
 @inlined

@@ -3,6 +3,9 @@
 Each string belongs to an owner, such as a field, and two owners' equal strings are different
 entries. An entry may store more bytes than its key: the key is their first `length`. A removed
 entry keeps its number and its bytes until the table is closed up.
+
+A slot holds a key as one word. A key of up to 8 bytes is that word, so finding it reads nothing
+but the slot. For a longer key the word is a hash, and the bytes are compared in the heap.
 """
 
 import secrets
@@ -18,18 +21,30 @@ ENTRY = np.dtype([("start", "i8"), ("length", "i4"), ("owner", "i2"), ("marked",
 ENTRY_BYTES = ENTRY.itemsize + 32  # with its share of the slots
 REMOVED = NONE - 1  # the owner of a removed entry
 
+# What `find_all` needs of each key, which is `data[start:end]`.
+KEY = [
+    ("start", "i8"),
+    ("end", "i8"),
+    ("word", "i8"),
+    ("entry", "i8"),  # what was found, or NONE
+    ("tag", "i4"),
+    ("long", "i4"),  # scratch: a list of the positions of the long keys
+]
+
 _HEAD = np.dtype(
-    [("size", "i8"), ("mask", "i8"), ("seed", "u8"), ("removed", "i8"), ("removed_bytes", "i8")]
+    [("size", "i8"), ("span", "i8"), ("seed", "i8"), ("removed", "i8"), ("removed_bytes", "i8")]
 )
+_SLOT = np.dtype([("word", "i8"), ("tag", "i4"), ("number", "i4")])  # an entry's index + 1, or 0
 _MIN_SLOTS = 64
-_INDEX = 0xFFFF_FFFF  # a slot holds an entry's index + 1 in these bits, and hash bits above them
+_SHORT = 8  # bytes
+_AHEAD = 16  # entries whose slots are being loaded while one is placed
 _MIXER = np.uint64(0x9E37_79B9_7F4A_7C15)
 
 
 class Vocabulary(NamedTuple):
     """An open-addressing hash table of byte strings, which lie end to end in a heap."""
 
-    head: Array  # only the first `mask` + 1 slots are in use
+    head: Array  # only the first `span` slots are in use
     entries: Array  # one more than are in use: its start is the end of the heap
     heap: Array
     slots: Array
@@ -37,8 +52,8 @@ class Vocabulary(NamedTuple):
     @classmethod
     def empty(cls, entries: int = 0, heap: int = 0) -> "Vocabulary":
         # The seed is random so that no input can be built to collide. No result depends on it.
-        head = np.array([(0, _MIN_SLOTS - 1, secrets.randbits(64), 0, 0)], _HEAD)
-        slots = np.zeros(max(_MIN_SLOTS, 1 << (2 * entries).bit_length()), np.int64)
+        slots = np.zeros(_MIN_SLOTS + 2 * entries, _SLOT)
+        head = np.array([(0, _MIN_SLOTS, secrets.randbits(63) | 1, 0, 0)], _HEAD)
         return cls(head, np.zeros(entries + 1, ENTRY), np.zeros(heap, np.uint8), slots)
 
     @classmethod
@@ -83,24 +98,62 @@ def has_room(vocabulary: Vocabulary, entries: int, heap: int) -> bool:
 @inlined
 def find(vocabulary: Vocabulary, owner: int, data: Array, start: int, end: int) -> int:
     """The entry whose key is `data[start:end]`, or NONE."""
-    code = hash_of(vocabulary, owner, data, start, end)
-    return find_hashed(vocabulary, code, owner, data, start, end)
+    word = _word_of(vocabulary, data, start, end)
+    return _entry_at(vocabulary, _slot_of(vocabulary, word, owner, data, start, end))
 
 
 @inlined
-def find_hashed(
-    vocabulary: Vocabulary, code: int, owner: int, data: Array, start: int, end: int
+def announce(
+    vocabulary: Vocabulary, owner: int, data: Array, keys: Array, first: int, last: int, long: int
 ) -> int:
-    mask = vocabulary.head[0].mask
-    position = code & mask
-    while True:
-        slot = vocabulary.slots[np.uint64(position)]
-        if not slot:
-            return NONE
-        index: int = (slot & _INDEX) - 1
-        if (slot ^ code) >> 32 == 0 and holds(vocabulary, index, owner, data, start, end):
-            return index
-        position = (position + 1) & mask
+    """Prepare `keys[first:last]` for `find_all`. Returns how many of `keys[:last]` are long."""
+    salt, span = _salt(vocabulary, owner), vocabulary.head[0].span
+    for i in range(first, last):
+        key = keys[np.uint64(i)]
+        length = key.end - key.start
+        word = np.int64(word_at(data, key.start, length))
+        home = _scatter(word, salt, span)
+        key.word, key.tag, key.entry = word, _tag(owner, length), home
+        prefetch(vocabulary.slots, home)
+        keys[np.uint64(long)].long = i
+        long += length > _SHORT
+    return long
+
+
+@inlined
+def find_all(vocabulary: Vocabulary, data: Array, keys: Array, long: int, rows: Array) -> None:
+    """Give each announced key its entry, and start loading its row of `rows`.
+
+    Each pass starts the loads that the next one needs, so that the waits for memory overlap. Long
+    keys are listed and dealt with apart, since a branch for them would often be mispredicted.
+    If two have the same hash, one is left at NONE: `find_again` is the last word on those.
+    """
+    for listed in keys[:long]:
+        key = keys[np.uint64(listed.long)]
+        key.word = _word_of(vocabulary, data, key.start, key.end)
+        key.entry = _home(vocabulary, key.word, key.tag)
+        prefetch(vocabulary.slots, key.entry)
+    for key in keys:
+        key.entry = _entry_at(vocabulary, _probe(vocabulary, key.entry, key.word, key.tag))
+        prefetch(rows, key.entry)
+    for listed in keys[:long]:
+        prefetch(vocabulary.entries, keys[np.uint64(listed.long)].entry)
+    for listed in keys[:long]:
+        entry = max(keys[np.uint64(listed.long)].entry, 0)
+        prefetch(vocabulary.heap, vocabulary.entries[np.uint64(entry)].start)
+    for listed in keys[:long]:
+        key = keys[np.uint64(listed.long)]
+        if key.entry != NONE and not holds(
+            vocabulary, key.entry, key.tag >> 16, data, key.start, key.end
+        ):
+            key.entry = NONE
+
+
+@inlined
+def find_again(vocabulary: Vocabulary, data: Array, key: Any) -> int:
+    """`find`, for a key that `find_all` has seen."""
+    position = _slot_of(vocabulary, key.word, key.tag >> 16, data, key.start, key.end)
+    return _entry_at(vocabulary, position)
 
 
 @inlined
@@ -113,54 +166,36 @@ def holds(
 
 
 @inlined
-def prefetch_keys(vocabulary: Vocabulary, keys: Array, rows: Array) -> None:
-    """Fetch what `find_hashed` will read for these keys, and their likely `rows`, a link at a time.
-
-    Each key has its hash as `code`, and an `entry` that serves as scratch.
-    """
-    mask = vocabulary.head[0].mask
-    for key in keys:
-        prefetch(vocabulary.slots, key.code & mask)
-    for key in keys:
-        key.entry = max((vocabulary.slots[np.uint64(key.code & mask)] & _INDEX) - 1, 0)
-        prefetch(vocabulary.entries, key.entry)
-        prefetch(rows, key.entry)
-    for key in keys:
-        prefetch(vocabulary.heap, vocabulary.entries[np.uint64(key.entry)].start)
-
-
-@inlined
 def intern(vocabulary: Vocabulary, owner: int, data: Array, start: int, end: int, stop: int) -> int:
     """The entry of a key. A new one, for which there must be room, stores `data[start:stop]`."""
-    index = find(vocabulary, owner, data, start, end)
-    if index != NONE:
-        return index
-    head = vocabulary.head[0]
-    index = int(head.size)
-    _write(vocabulary, index, owner, end - start, data[start:stop])
+    head, word = vocabulary.head[0], _word_of(vocabulary, data, start, end)
+    slot = vocabulary.slots[np.uint64(_slot_of(vocabulary, word, owner, data, start, end))]
+    if slot.number:
+        return int(slot.number - 1)
+    _write(vocabulary, head.size, owner, end - start, data, start, stop)
     head.size += 1
-    if 2 * head.size > head.mask:
+    slot.word, slot.tag, slot.number = word, _tag(owner, end - start), head.size
+    if 2 * head.size > head.span:
         reindex(vocabulary)
-    else:
-        _place(vocabulary, index)
-    return index
+    return int(head.size - 1)
 
 
 @inlined
 def remove(vocabulary: Vocabulary, index: int) -> None:
     """Make a key unknown, and close the gap in its run of slots."""
-    head, slots = vocabulary.head[0], vocabulary.slots
-    position = _hash_of_entry(vocabulary, index) & head.mask
-    while slots[position] & _INDEX != index + 1:
-        position = (position + 1) & head.mask
-    slots[position] = 0
-    while slots[(position + 1) & head.mask]:
-        position = (position + 1) & head.mask
-        follower, slots[position] = (slots[position] & _INDEX) - 1, 0
-        _place(vocabulary, follower)
-    vocabulary.entries[index].owner = REMOVED
+    head, slots, entry = vocabulary.head[0], vocabulary.slots, vocabulary.entries[index]
+    position = _home(vocabulary, _word_of_entry(vocabulary, entry), _tag(entry.owner, entry.length))
+    while slots[position].number != index + 1:
+        position = _after(vocabulary, position)
+    slots[position].number = 0
+    while slots[_after(vocabulary, position)].number:
+        position = _after(vocabulary, position)
+        follower = slots[position]
+        number, follower.number = follower.number, 0
+        _place(vocabulary, follower.word, follower.tag, number)
+    entry.owner = REMOVED
     head.removed += 1
-    head.removed_bytes += vocabulary.entries[index + 1].start - vocabulary.entries[index].start
+    head.removed_bytes += vocabulary.entries[index + 1].start - entry.start
 
 
 @inlined
@@ -168,54 +203,112 @@ def move(vocabulary: Vocabulary, source: int, target: int) -> None:
     """Move an entry down over dropped ones. After the last move, set the size and `reindex`."""
     if source != target:
         entry, end = vocabulary.entries[source], vocabulary.entries[source + 1].start
-        _write(vocabulary, target, entry.owner, entry.length, vocabulary.heap[entry.start : end])
+        _write(vocabulary, target, entry.owner, entry.length, vocabulary.heap, entry.start, end)
 
 
 @kernel
 def reindex(vocabulary: Vocabulary) -> None:
-    head = vocabulary.head[0]
-    slots = _MIN_SLOTS
-    while slots <= 2 * head.size:
-        slots *= 2
-    head.mask = slots - 1
-    vocabulary.slots[:slots] = 0
-    for index in range(head.size):
-        if vocabulary.entries[index].owner != REMOVED:
-            _place(vocabulary, index)
+    """Keys are placed in order, so the early ones, which tend to be common, are found at once."""
+    entries, size = vocabulary.entries, vocabulary.head[0].size
+    vocabulary.head[0].span = span = min(_MIN_SLOTS + 4 * size, len(vocabulary.slots))
+    for slot in vocabulary.slots[:span]:
+        slot.word, slot.tag, slot.number = 0, 0, 0
+    for index in range(size):
+        ahead = entries[min(index + _AHEAD, size - 1)]
+        word, tag = _word_of_entry(vocabulary, ahead), _tag(ahead.owner, ahead.length)
+        prefetch(vocabulary.slots, _home(vocabulary, word, tag))
+        if entries[index].owner != REMOVED:
+            entry = entries[index]
+            word, tag = _word_of_entry(vocabulary, entry), _tag(entry.owner, entry.length)
+            _place(vocabulary, word, tag, index + 1)
 
 
 @inlined
-def _write(vocabulary: Vocabulary, index: int, owner: int, length: int, stored: Array) -> None:
+def _slot_of(vocabulary: Vocabulary, word: int, owner: int, data: Array, at: int, end: int) -> int:
+    """The position of a key's slot, or of the empty one where it would go."""
+    tag = _tag(owner, end - at)
+    position = _home(vocabulary, word, tag)
+    while True:
+        position = _probe(vocabulary, position, word, tag)
+        entry = _entry_at(vocabulary, position)
+        if end - at <= _SHORT or entry == NONE or holds(vocabulary, entry, owner, data, at, end):
+            return position
+        position = _after(vocabulary, position)
+
+
+@inlined
+def _probe(vocabulary: Vocabulary, position: int, word: int, tag: int) -> int:
+    """The first slot from `position` on that has this word and tag, or is empty."""
+    while True:
+        slot = vocabulary.slots[np.uint64(position)]
+        if (slot.word == word and slot.tag == tag) or not slot.number:
+            return position
+        position = _after(vocabulary, position)
+
+
+@inlined
+def _place(vocabulary: Vocabulary, word: int, tag: int, number: int) -> None:
+    position = _home(vocabulary, word, tag)
+    while vocabulary.slots[np.uint64(position)].number:
+        position = _after(vocabulary, position)
+    slot = vocabulary.slots[np.uint64(position)]
+    slot.word, slot.tag, slot.number = word, tag, number
+
+
+@inlined
+def _write(
+    vocabulary: Vocabulary, index: int, owner: int, length: int, data: Array, start: int, stop: int
+) -> None:
     entry = vocabulary.entries[index]
-    entry.owner, entry.length = owner, length
-    for i in range(len(stored)):
-        vocabulary.heap[entry.start + i] = stored[i]
-    vocabulary.entries[index + 1].start = entry.start + len(stored)
+    entry.owner, entry.length, target = owner, length, entry.start
+    for i in range(stop - start):
+        vocabulary.heap[np.uint64(target + i)] = data[np.uint64(start + i)]
+    vocabulary.entries[index + 1].start = target + stop - start
 
 
 @inlined
-def _place(vocabulary: Vocabulary, index: int) -> None:
-    code, mask = _hash_of_entry(vocabulary, index), vocabulary.head[0].mask
-    position = code & mask
-    while vocabulary.slots[position]:
-        position = (position + 1) & mask
-    vocabulary.slots[position] = code >> 32 << 32 | (index + 1)
+def _entry_at(vocabulary: Vocabulary, position: int) -> int:
+    return int(vocabulary.slots[np.uint64(position)].number - 1)
 
 
 @inlined
-def _hash_of_entry(vocabulary: Vocabulary, index: int) -> int:
-    entry = vocabulary.entries[index]
-    end = entry.start + entry.length
-    return hash_of(vocabulary, entry.owner, vocabulary.heap, entry.start, end)
+def _after(vocabulary: Vocabulary, position: int) -> int:
+    return position + 1 if position + 1 < vocabulary.head[0].span else 0
 
 
 @inlined
-def hash_of(vocabulary: Vocabulary, owner: int, data: Array, at: int, end: int) -> int:
-    code = vocabulary.head[0].seed + np.uint64(owner << 32 | end - at) * _MIXER
-    while at < end:
-        code = np.uint64(mix(code, word_at(data, at, end - at)))
-        at += 8
-    return np.int64(code)  # type: ignore[return-value]
+def _home(vocabulary: Vocabulary, word: int, tag: int) -> int:
+    """The slot at which the search for a key begins."""
+    return _scatter(word, _salt(vocabulary, tag >> 16), vocabulary.head[0].span)
+
+
+@inlined
+def _salt(vocabulary: Vocabulary, owner: int) -> int:
+    return int(vocabulary.head[0].seed * (2 * owner + 1))
+
+
+@inlined
+def _scatter(word: Any, salt: int, span: int) -> int:
+    code = np.uint64(mix(word, salt)) >> np.uint64(32)
+    return np.int64(code * np.uint64(span) >> np.uint64(32))  # type: ignore[return-value]
+
+
+@inlined
+def _tag(owner: int, length: int) -> int:
+    return owner << 16 | length & 0xFFFF
+
+
+@inlined
+def _word_of(vocabulary: Vocabulary, data: Array, at: int, end: int) -> int:
+    word: int = np.int64(word_at(data, at, end - at))  # type: ignore[assignment]
+    for more in range(at + _SHORT, end, 8):
+        word = mix(word, vocabulary.head[0].seed) ^ np.int64(word_at(data, more, end - more))  # type: ignore[assignment]
+    return word
+
+
+@inlined
+def _word_of_entry(vocabulary: Vocabulary, entry: Any) -> int:
+    return _word_of(vocabulary, vocabulary.heap, entry.start, entry.start + entry.length)
 
 
 @inlined
