@@ -14,8 +14,6 @@ from stream_nb.connectors.files.sink import FileSink, Ledger
 from stream_nb.connectors.files.source import FileSource, StdinSource
 from stream_nb.connectors.kafka.address import is_kafka, joined
 from stream_nb.connectors.kafka.options import KafkaOptions
-from stream_nb.connectors.kafka.sink import KafkaSink
-from stream_nb.connectors.kafka.source import KafkaSource
 from stream_nb.connectors.sink import Sink, Targets
 from stream_nb.connectors.source import (
     Origin,
@@ -89,15 +87,27 @@ class Endpoints:
         return [*filter(None, sinks), files]
 
 
+def _kafka_source(names: list[str], endpoints: Endpoints) -> Source:
+    from stream_nb.connectors.kafka.source import KafkaSource
+
+    return KafkaSource(names, endpoints.kafka)
+
+
+def _kafka_sink(targets: Targets, endpoints: Endpoints) -> Sink | None:
+    if not any(map(is_kafka, filter(None, [*targets, *endpoints.inputs]))):
+        return None  # and the start does not wait for the import
+    from stream_nb.connectors.kafka.sink import KafkaSink
+
+    return KafkaSink.of(targets, endpoints.inputs, endpoints.kafka)
+
+
 # By the scheme of a name. A source gets all the names of its kind that stand together.
 _SOURCES: dict[str, Callable[[list[str], Endpoints], Source]] = {
     _FILE: lambda names, endpoints: FileSource(names, endpoints.follow),
     STDIN: lambda _names, _endpoints: StdinSource(),
-    "kafka": lambda names, endpoints: KafkaSource(names, endpoints.kafka),
+    "kafka": _kafka_source,
 }
-_SINKS: dict[str, Callable[[Targets, Endpoints], Sink | None]] = {
-    "kafka": lambda targets, endpoints: KafkaSink.of(targets, endpoints.inputs, endpoints.kafka),
-}
+_SINKS: dict[str, Callable[[Targets, Endpoints], Sink | None]] = {"kafka": _kafka_sink}
 
 
 def kind_of(name: str) -> str:
