@@ -3,8 +3,10 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date
+from functools import lru_cache
+from itertools import compress
 from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
@@ -13,6 +15,7 @@ from stream_nb.errors import RecordError, SettingsError
 from stream_nb.model.terms import OTHER_UNSPACED
 from stream_nb.native.arrays import Array
 from stream_nb.records.limits import MAX_NUMBER
+from stream_nb.records.names import SINGLE_TYPES
 from stream_nb.records.values import (
     Localised,
     Numeral,
@@ -62,24 +65,24 @@ class Decision(NamedTuple):
 def infer(values: Sequence[Any]) -> Decision | None:
     """The kind of a field that has these values, in order. None if all of them are missing."""
     if _are_plain_numbers(values):
-        return _of_numbers(list(map(float, values)))
-    if any(is_sequence(value) and len(value) for value in values):
+        return _of_numbers(np.fromiter(map(float, values), float))
+    composite = [value for value in values if type(value) not in SINGLE_TYPES]
+    if any(is_sequence(value) and len(value) for value in composite):
         return Decision("text", "lists of tokens")
-    if any(isinstance(value, Mapping) and len(value) for value in values):
+    if any(isinstance(value, Mapping) and len(value) for value in composite):
         return Decision("text", "objects whose keys are data")
-    present = [(value, text) for value in values if (text := _spelling(value)) is not None]
-    texts = [text for _, text in present]
-    by_text = {text: _number(text) for text in {text for v, text in present if type(v) is str}}
-    numbers = [by_text[text] if type(value) is str else _number(value) for value, text in present]
-    found = [number for number in numbers if _is_present(number)]
+    spelled = _map(_spelling, values)
+    present, texts = list(compress(values, spelled)), list(filter(None, spelled))
+    numbers = _map(_number, present)
+    found = list(filter(_is_present, numbers))
     others = numbers.count(None)
     if not found and not others:
         return None
     mostly_numbers = others <= max(1, (1 - _MOST) * len(texts)) and len(found) > 2 * others
     if mostly_numbers and not any(map(_CODE.fullmatch, texts)):
-        return _of_numbers(found)
-    dated = [v for v, t in present if isinstance(v, date) or _TIMESTAMP.fullmatch(t[:64])]
-    seconds = np.array([to_number(value) for value, _ in present if is_duration(value)])
+        return _of_numbers(np.array(found))
+    dated = list(compress(present, _map(_is_timestamp, present)))
+    seconds = np.array(_map(to_number, list(compress(present, _map(is_duration, present)))))
     # 10:03:25 is a time of day if the values come in order, as a log's do.
     of_day = len(dated) == len(texts) and _in_order(seconds)
     if len(seconds) >= _MOST * len(texts) and not of_day:
@@ -145,6 +148,16 @@ def is_date(value: Any) -> bool:
     return number_as_date(_number(value) or math.nan) is not None
 
 
+def _map(function: Callable[[Any], Any], values: Sequence[Any]) -> list[Any]:
+    """The function of each value. For a text that repeats, it is called once."""
+    of_text = {text: function(text) for text in {v for v in values if type(v) is str}}
+    return [of_text[value] if type(value) is str else function(value) for value in values]
+
+
+def _is_timestamp(value: Any) -> bool:
+    return isinstance(value, date) or bool(_TIMESTAMP.fullmatch((_spelling(value) or "")[:64]))
+
+
 def _advice(time: Any) -> str:
     """How to use times that are set aside. A calendar cannot tell which day 03/01/2026 is."""
     try:
@@ -169,8 +182,8 @@ def _are_numbered(keys: Iterable[Any]) -> bool:
     return len({re.sub(r"\d+", "", str(key)) for key in keys}) == 1
 
 
-def _of_numbers(listed: list[float]) -> Decision:
-    numbers = np.clip(listed, -MAX_NUMBER, MAX_NUMBER)
+def _of_numbers(unclipped: Array) -> Decision:
+    numbers = np.minimum(np.maximum(unclipped, -MAX_NUMBER), MAX_NUMBER)
     whole, enough = not (numbers % 1).any(), len(numbers) >= _ENOUGH
     if enough and whole and _are_row_numbers(numbers):
         return Decision("ignored", "a row counter")
@@ -183,10 +196,11 @@ def _of_numbers(listed: list[float]) -> Decision:
 
 def _of_measurements(numbers: Array) -> Decision:
     """Gaussian, unless no Gaussian fits."""
-    n, counts = len(numbers), np.unique(numbers, return_counts=True)[1]
-    if len(counts) <= min(_FEW_VALUES, n / 4):
+    n, ordered = len(numbers), np.sort(numbers)
+    distinct = 1 + np.count_nonzero(ordered[1:] != ordered[:-1])
+    if distinct <= min(_FEW_VALUES, n / 4):
         return Decision("binned", "numbers with few distinct values")
-    if n >= _ENOUGH and counts.max() > n / 2:
+    if n >= _ENOUGH and np.count_nonzero(ordered == ordered[n // 2]) > n / 2:
         return Decision("binned", "numbers that are mostly one value")
     if n >= _ENOUGH and abs(_skewness(numbers)) > 2:
         return Decision("binned", "skewed numbers")
@@ -233,7 +247,7 @@ def _in_order(numbers: Array) -> bool:
 
 def _of_words(texts: list[str]) -> Decision:
     n, distinct = len(texts), len(set(texts))
-    words = sum(map(_words, texts)) / n
+    words = sum(_words(text[:400]) for text in texts) / n
     closed_set = n >= _ENOUGH and distinct <= 20 and words < 5
     short_phrases = n >= 20 and distinct > n / 2 and words >= 1.5
     if (words >= 3 and not closed_set) or short_phrases:
@@ -243,9 +257,10 @@ def _of_words(texts: list[str]) -> Decision:
     return Decision("categorical", f"{distinct} distinct value{'s' * (distinct > 1)}")
 
 
+@lru_cache(4 * SAMPLE)  # a provisional field is looked at again and again
 def _words(text: str) -> float:
     """A word of Chinese or Japanese has about 1.5 characters, and one of Thai about 3.5."""
-    spaced, ideographs = _HAN_OR_KANA.subn(" ", text[:400])
+    spaced, ideographs = _HAN_OR_KANA.subn(" ", text)
     words = sum(bool(_LETTER.search(word)) for word in spaced.split())
     return max(words, len(_UNSPACED.findall(spaced)) / 3.5) + ideographs / 1.5
 

@@ -12,7 +12,7 @@ from stream_nb.records.limits import MAX_DEPTH, MAX_FIELDS, TOO_DEEP, TOO_WIDE
 from stream_nb.records.values import Numeral, as_float, is_sequence, spelling
 
 _SINGLE = (str, float, int, type(None))
-_PLAIN = {*_SINGLE, bool, Numeral}
+SINGLE_TYPES = {*_SINGLE, bool, Numeral}
 
 
 class Shape(enum.Flag):
@@ -75,7 +75,7 @@ class Names:
 
         `containers` receives the objects and lists that were taken apart, the outer ones first.
         """
-        is_flat, (keys, names) = {*map(type, record.values())} <= _PLAIN, self._last
+        is_flat, (keys, names) = {*map(type, record.values())} <= SINGLE_TYPES, self._last
         if is_flat and tuple(record) == keys:
             return dict(zip(names, record.values(), strict=True))
         flat: dict[str, Any] = {}
@@ -209,10 +209,11 @@ def _gather_bag(bag: Any, name: str, depth: int, flat: dict[str, Any]) -> None:
 def _add_tokens(value: Any, name: str, depth: int, found: dict[str, Any]) -> None:
     if depth > MAX_DEPTH:
         raise RecordError(TOO_DEEP)
-    if isinstance(value, Mapping):
+    is_single = type(value) in SINGLE_TYPES  # asking for a Mapping is slow
+    if not is_single and isinstance(value, Mapping):
         for key, item in value.items():
             _add_tokens(item, f"{name}.{str(key).strip()}", depth + 1, found)
-    elif not isinstance(value, _SINGLE) and is_sequence(value):
+    elif not is_single and is_sequence(value):
         for item in value:
             _add_tokens(item, name, depth + 1, found)
     elif token := bag_token(value):
@@ -225,8 +226,9 @@ def bag_token(value: Any) -> str | None:
     """A value in a bag. A number that is not whole keeps one digit, so that it comes again."""
     if _is_token(value):
         return str(value).strip()
-    text, number = spelling(value), bag_count(value)
-    if text in ("true", "false") or not math.isfinite(number) or (text and text.isdecimal()):
+    text = spelling(value)
+    is_kept = text in ("true", "false") or (text and text.isdecimal())
+    if is_kept or not math.isfinite(number := bag_count(value)):
         return text
     return f"{number:.0f}" if number.is_integer() else f"{float(f'{number:.1g}'):g}"
 

@@ -8,6 +8,7 @@ import math
 import numbers
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from operator import length_hint
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from stream_nb.errors import RecordError
 from stream_nb.records import values
 from stream_nb.records.inference import SAMPLE, Decision, infer, is_bag
 from stream_nb.records.limits import MAX_FIELDS, TOO_WIDE
-from stream_nb.records.names import Names, lies_in
+from stream_nb.records.names import SINGLE_TYPES, Names, lies_in
 from stream_nb.records.values import Localised, Numeral
 from stream_nb.settings import Field
 
@@ -172,18 +173,18 @@ class Sampler:
         )
 
     def _add_values(self, flat: Record) -> None:
-        fields, full = self._fields, []
+        fields, full, held = self._fields, [], []
         if not flat.keys() <= fields.keys():
             self._add_names([name for name in flat if self._is_new(name, flat[name])])
         for name, value in flat.items():
-            is_number = type(value) is float and not math.isnan(value)  # the commonest, for speed
-            if (seen := fields.get(name)) is not None and (is_number or not is_missing(value)):
+            if (seen := fields.get(name)) is not None and not is_missing(value):
                 seen.append(value)
-                self._size += _VALUE_BYTES if is_number else _bytes(value)
+                held.append(value)
                 if len(seen) == SAMPLE:
                     full.append(name)
             elif self._is_complete:
-                self._size += _bytes(value)
+                held.append(value)
+        self._size += _bytes(held) - _VALUE_BYTES
         for name in full:
             self._decide(name, fields.pop(name))
 
@@ -249,7 +250,7 @@ def is_missing(value: Any) -> bool:
     if type(value) is float:
         return math.isnan(value)
     try:
-        return type(value) is not Numeral and values.spelling(value) is None
+        return type(value) not in (Numeral, int) and values.spelling(value) is None
     except RecordError:
         return False
 
@@ -300,6 +301,8 @@ def _plain(value: Any) -> Any:
 def _bytes(value: Any) -> int:
     if isinstance(value, str | bytes):
         return _VALUE_BYTES + len(value)
-    if type(value) is not float and (values.is_sequence(value) or isinstance(value, Mapping)):
+    if values.is_sequence(value) or isinstance(value, Mapping):
+        if {*map(type, value)} <= SINGLE_TYPES:
+            return _VALUE_BYTES * (1 + len(value)) + sum(map(length_hint, value))
         return _VALUE_BYTES + sum(map(_bytes, value))
     return _VALUE_BYTES
