@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_nb.connectors.source import SourceBatch, SourceEvent
+from stream_nb.connectors.source import Origin, SourceBatch, SourceEvent
 from stream_nb.errors import RecordError
 from stream_nb.learner.learner import Learner, Predictions
 from stream_nb.native.arrays import Array
-from stream_nb.records.batch import TypedRows
+from stream_nb.records.batch import TypedRows, blank_rows
+from stream_nb.records.table import Records
 
 
 class TypedBatch(NamedTuple):
@@ -19,6 +20,13 @@ class TypedBatch(NamedTuple):
     source: SourceBatch
     typed: TypedRows
     trusted: bool = True  # False while most records of a new source have been refused
+
+    @classmethod
+    def empty(cls, learner: Learner) -> "TypedBatch":
+        """For work that comes from no source's records."""
+        source = SourceBatch(Origin("late labels"), Records([]), (), lambda _: {})
+        rows = blank_rows(0, learner.schema)
+        return cls(learner, source, TypedRows(learner.schema, rows, [], np.arange(0), [], 0, 0))
 
     @property
     def size(self) -> int:

@@ -21,6 +21,7 @@ Amount = Annotated[float, msgspec.Meta(ge=0, le=1e150)]
 _Characters = Annotated[int, msgspec.Meta(ge=1, le=8)]
 _Words = Annotated[int, msgspec.Meta(ge=1, le=4)]
 
+_WAIT = "30d"
 _SECONDS = {"ms": 1e-3, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _BYTES = {"": 1, "b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
 _QUANTITY = re.compile(r"\s*(\d+(?:\.\d+)?(?:e[+-]?\d\d?)?)\s*([a-z]*)\s*")
@@ -104,7 +105,9 @@ class Settings(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_f
     classes: tuple[str, ...] = ()
     label_wait: float | str | None = None
     default_label: str | None = None
-    max_waiting: Annotated[int, msgspec.Meta(ge=1)] = 1_000_000
+    max_waiting: Annotated[int, msgspec.Meta(ge=1)] = 50_000_000
+    labels_id: str | None = None
+    labels_value: str | None = None
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> "Settings":
@@ -141,8 +144,8 @@ class Settings(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_f
 
     @property
     def wait(self) -> Span:
-        """How long an event waits for its label. Zero is without end."""
-        return Span() if self.label_wait is None else Span.parse(self.label_wait, "label_wait")
+        """How long an event is kept, and so can get a label."""
+        return Span.parse(_WAIT if self.label_wait is None else self.label_wait, "label_wait")
 
     @property
     def timed(self) -> bool:
@@ -161,11 +164,11 @@ class Settings(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_f
         return self.alpha if field.alpha is None else field.alpha
 
     def _check(self) -> None:
-        _ = self.budget
-        if self.wait != Span() and self.id is None:
+        _ = self.budget, self.wait
+        if (self.label_wait or self.labels_id) and self.id is None:
             raise SettingsError("A label finds its event by id. Name that field, with --id.")
         if self.default_label is not None and self.label_wait is None:
-            raise SettingsError("Say how long to wait before the default label, with --label-wait.")
+            raise SettingsError("Say how long a label may take to come, with --label-wait.")
         if self.fading.seconds and self.time is None:
             raise SettingsError(
                 f"A half-life of {self.half_life} needs each record's time. Name the time field "

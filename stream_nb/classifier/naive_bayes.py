@@ -21,7 +21,6 @@ from stream_nb.classifier.tables import (
     unlearn_table,
 )
 from stream_nb.errors import RecordError, SettingsError, SnapshotError
-from stream_nb.evaluation.metrics import Metrics
 from stream_nb.learner.explanation import explain
 from stream_nb.learner.learner import Learner, advised
 from stream_nb.learner.reconfigure import change_settings
@@ -34,6 +33,7 @@ from stream_nb.records.row_buffer import RowBuffer
 from stream_nb.records.schema import Record, Schema
 from stream_nb.records.values import to_weight
 from stream_nb.settings import Settings
+from stream_nb.snapshots.attachments import MissingFileError
 from stream_nb.snapshots.directory import ModelDirectory
 
 log = logging.getLogger(__name__)
@@ -326,7 +326,13 @@ class NaiveBayes:
         with self._lock, place.writer() as writer:
             if not overwrite:
                 _check_nothing_newer(place, self._stored.get(place.store.address))
-            self._stored[place.store.address] = writer.publish(self._checkpoint().state()).number
+            checkpoint, sources = self._checkpoint(), list(map(ModelDirectory, self._stored))
+            try:
+                version = writer.publish(checkpoint.state(), sources)
+            except MissingFileError:
+                log.warning("The model's kept events are gone, so no late label will find them.")
+                version = writer.publish(checkpoint.without_events().state())
+            self._stored[place.store.address] = version.number
 
     @classmethod
     @python_cures
@@ -370,12 +376,7 @@ class NaiveBayes:
         self._renew_buffer()
 
     def _drop_empty_classes(self) -> None:
-        numbers = self._learner.drop_empty_classes()
-        if (state := self._progress.metrics) and NONE in numbers:
-            metrics = Metrics()
-            metrics.restore(state)
-            metrics.renumber(numbers)
-            self._progress = self._progress.replace(metrics=state | metrics.state())
+        self._progress = Checkpoint(self._learner, self._progress).drop_empty_classes().progress
 
     def _renew_buffer(self) -> None:
         learner = self._learner

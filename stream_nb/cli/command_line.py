@@ -8,7 +8,8 @@ from typing import Any
 _SAFE_OPTIONS = {
     "label", "numeric", "categorical", "binned", "text", "bernoulli", "complement", "ignore", "id",
     "time", "weight", "half_life", "label_map", "classes", "memory", "label_wait", "default_label",
-    "max_waiting", "alpha", "prior_alpha", "priors", "cost", "min_confidence", "delay", "shuffle",
+    "max_waiting", "labels_id", "labels_value",
+    "alpha", "prior_alpha", "priors", "cost", "min_confidence", "delay", "shuffle",
     "compare", "against", "positive", "window", "rank_by", "min_accuracy", "max_log_loss",
     "min_recall", "min_precision", "format",
     "separator", "decimal", "encoding", "pattern", "multiline", "sheet", "start", "end", "group",

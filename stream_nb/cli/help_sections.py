@@ -37,7 +37,9 @@ _TOPICS = {
     ),
     "Learning": "time weight half_life adaptive case_sensitive label_map classes memory",
     "Scoring": "alpha prior_alpha priors cost min_confidence",
-    "Late labels": "id labels label_wait default_label max_waiting",
+    "Late labels": (
+        "id labels label_wait default_label labels_id labels_value max_waiting no_labels end_waits"
+    ),
     "Reading files": (
         "format no_header separator decimal encoding pattern multiline sheet transpose follow"
     ),

@@ -7,6 +7,7 @@ from typing import Annotated
 
 from stream_nb.cli import serve
 from stream_nb.cli.options import (
+    Confirmations,
     InputOptions,
     ModelOptions,
     ModelPath,
@@ -33,6 +34,7 @@ def learn(
     input_options: InputOptions,
     output_options: OutputOptions,
     http_options: serve.HttpOptions,
+    confirmed: Confirmations,
     trace: Traced = None,
     again: Annotated[bool, Option("--again", help="Learn what was read before once more.")] = False,
     reset_field: ResetFields = None,
@@ -59,7 +61,9 @@ def learn(
         config = run_config(
             sources, input_options, output_options, learner_name=PurePath(model).name, trace=trace
         )
-        config = dataclasses.replace(config, again=again)
+        config = dataclasses.replace(
+            config, again=again, no_labels=confirmed.no_labels, end_waits=confirmed.end_waits
+        )
         with (
             running.stopping_on_signals(config.stop),
             open_model(directory, settings, names_in(reset_field), every) as newest,

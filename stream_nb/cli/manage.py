@@ -23,7 +23,8 @@ def inspect(
     from stream_nb.snapshots.directory import ModelDirectory
 
     version, state = ModelDirectory(model).load()
-    summary = {"version": version.number, **summarise(Learner.from_state(state), top)}
+    (learner := Learner.from_state(state)).drop_empty_classes()
+    summary = {"version": version.number, **summarise(learner, top)}
     if as_json:
         terminal.print_json(summary)
     else:

@@ -81,11 +81,17 @@ class ModelOptions(OptionGroup, configurable=False):
     classes: Annotated[list[str] | None, _text("LABELS", "Refuse any other label.")] = None
     memory: Annotated[str | None, _text("SIZE", "Budget for all statistics. [default: 1GB]")] = None
     label_wait: Annotated[
-        str | None, _text("SPAN", "How long an event waits for a label with its --id.")
+        str | None, _text("SPAN", "How long an event is kept for its label. [default: 30d]")
     ] = None
-    default_label: Annotated[str | None, _text("LABEL", "Learn this when the wait ends.")] = None
+    default_label: Annotated[str | None, _text("LABEL", "For an event, until it gets another.")] = (
+        None
+    )
     max_waiting: Annotated[
-        int | None, Option(metavar="N", min=1, help="Events that may wait. [default: 1000000]")
+        int | None, Option(metavar="N", min=1, help="Events that may be kept. [default: 50000000]")
+    ] = None
+    labels_id: Annotated[str | None, _text("FIELD", "The id's name in --labels.")] = None
+    labels_value: Annotated[
+        str | None, _text("LABEL", "What a record of --labels means if it has no label.")
     ] = None
 
     def settings(self, scoring: "ScoringOptions") -> dict[str, Any]:
@@ -207,6 +213,18 @@ class SnapshotOptions(OptionGroup):
         from stream_nb.settings import Span
 
         return Span.parse(self.snapshot_every or _EVERY, "--snapshot-every")
+
+
+@dataclass
+class Confirmations(OptionGroup, configurable=False):
+    """Changes that lose labels, and so are refused unless they are asked for."""
+
+    no_labels: Annotated[
+        bool, _flag("--no-labels", "Go on without the --labels that the model has had.")
+    ] = False
+    end_waits: Annotated[
+        bool, _flag("--end-waits", "Let a shorter --label-wait cut many waits short.")
+    ] = False
 
 
 def _kind_of(spec: Any) -> Any:

@@ -13,6 +13,7 @@ from stream_nb.batches import TypedBatch
 from stream_nb.cli import terminal
 from stream_nb.connectors.endpoints import STDIN
 from stream_nb.connectors.files.output import STDOUT
+from stream_nb.labels.notices import in_words
 from stream_nb.learner.learner import Learner
 from stream_nb.native.arrays import NONE
 from stream_nb.pipeline.build import RunConfig
@@ -72,8 +73,7 @@ def summary(pipeline: Pipeline) -> str:
 
 def _late_labels(pipeline: Pipeline) -> str:
     joiner = pipeline.joiner
-    counts = joiner.counts if joiner and not joiner.delay else {}
-    return ", ".join(f"{n:,} {name.replace('_', ' ')}" for name, n in counts.items() if n)
+    return in_words(joiner.counts) if joiner and not joiner.is_delay else ""
 
 
 def _status(pipeline: Pipeline) -> str:

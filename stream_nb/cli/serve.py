@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from stream_nb.cli.option_groups import OptionGroup
 from stream_nb.cli.options import (
+    Confirmations,
     ModelOptions,
     ModelPath,
     ResetFields,
@@ -54,6 +55,7 @@ def serve(
     model_options: ModelOptions,
     scoring: ScoringOptions,
     snapshot_options: SnapshotOptions,
+    confirmed: Confirmations,
     reset_field: ResetFields = None,
 ) -> None:
     """Answer queries by HTTP, with a live page. By default at 127.0.0.1:8000.
@@ -74,7 +76,7 @@ def serve(
     directory, settings, config = (
         ModelDirectory(model),
         model_options.settings(scoring),
-        RunConfig(),
+        RunConfig(no_labels=confirmed.no_labels, end_waits=confirmed.end_waits),
     )
     with listening(http_options) as listener, running.stopping_on_signals(config.stop):
         assert listener

@@ -50,13 +50,13 @@ class Candidate:
     def __post_init__(self) -> None:
         self.metrics = Metrics(self.window, live=False, positive=self._positive_class)
 
-    def score_and_learn(self, batch: TypedRows) -> Iterator[Predictions]:
+    def score_and_learn(self, batch: TypedRows, only: Array | None = None) -> Iterator[Predictions]:
         """Test and train on a batch that was typed for another candidate."""
         schema, theirs = self.learner.schema, batch.schema
         if theirs is not self._typed_by:
             schema = Schema(schema.settings, theirs.fields, theirs.reasons, theirs.sample)
             self._typed_by = theirs
-        return self.learner.score_and_learn(batch._replace(schema=schema))
+        return self.learner.score_and_learn(batch._replace(schema=schema), only=only)
 
     def report(self) -> dict[str, Any]:
         number = self._positive_class()

@@ -9,7 +9,7 @@ from river import naive_bayes
 
 from stream_nb.learner.learner import Learner
 from stream_nb.model.model import BINNED, COUNTED, NUMBERS
-from stream_nb.model.rows import Rows, Scores
+from stream_nb.model.rows import Rows, Scores, without_taking_back
 from stream_nb.model.terms import key_of, tokens_of
 from stream_nb.native.arrays import NONE, Array
 from stream_nb.records.schema import Schema
@@ -18,7 +18,8 @@ from stream_nb.records.schema import Schema
 class RiverLearner(Learner):
     """Each of river's models takes one kind of field, so their likelihoods are multiplied here.
 
-    It gets our parsed values and tokens. It has no bins, no weights and no forgetting.
+    It gets our parsed values and tokens. It has no bins, no weights and no forgetting, and it
+    cannot take a label back.
     """
 
     def __init__(self, schema: Schema) -> None:
@@ -34,6 +35,7 @@ class RiverLearner(Learner):
             model.p_class = lambda _: 1.0  # the prior counts once, not in each of them
 
     def run(self, rows: Rows, scores: Scores, evidence: dict[str, Array] | None = None) -> None:
+        without_taking_back(rows.steps)
         for row, (label, slot) in enumerate(rows.steps[["label", "slot"]].tolist()):
             inputs = self._inputs(rows, row)
             rows.steps["classes"][row] = len(self._seen)

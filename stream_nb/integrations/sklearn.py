@@ -65,6 +65,8 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         label_wait: float | str | None = None,
         default_label: str | None = None,
         max_waiting: int | None = None,
+        labels_id: str | None = None,
+        labels_value: str | None = None,
     ) -> None:
         self.kind = kind
         self.fields = fields
@@ -86,6 +88,8 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         self.label_wait = label_wait
         self.default_label = default_label
         self.max_waiting = max_waiting
+        self.labels_id = labels_id
+        self.labels_value = labels_value
 
     @python_cures
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

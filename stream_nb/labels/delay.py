@@ -1,4 +1,4 @@
-"""When the labels of a replay come, which are in fact there from the start."""
+"""`replay --delay`: a source of late labels, which are in fact there from the start."""
 
 import math
 import re
@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_nb.batches import TypedBatch, TypedStream
-from stream_nb.errors import RecordError
+from stream_nb.errors import RecordError, SettingsError
 from stream_nb.labels.arrivals import Arrivals
+from stream_nb.labels.label_queue import LabelQueue
 from stream_nb.native.arrays import NONE, Array
 from stream_nb.records import values
 from stream_nb.records.inference import SAMPLE, check_times
@@ -42,11 +43,10 @@ class Delay(NamedTuple):
             yield self._checked(item, arrivals) if isinstance(item, TypedBatch) else item
 
     def dues(self, batch: TypedBatch, times: Array, arrivals: Arrivals) -> Array:
-        """When each label comes: a time, or a number of events from its own."""
+        """When each label comes."""
         if self.field:
             return self._in_field(batch, arrivals, self.field)[0]
-        seconds = self.span.seconds
-        return times + seconds if seconds else np.full(len(times), self.span.records)
+        return times + (self.span.seconds or self.span.records)
 
     def _checked(self, batch: TypedBatch, arrivals: Arrivals) -> TypedBatch:
         typed, settings = batch.typed, batch.typed.schema.settings
@@ -68,6 +68,49 @@ class Delay(NamedTuple):
             for row, error in errors.items()
             if labels[row] != NONE
         }
+
+
+class DelayedLabels(LabelQueue):
+    """Takes the labels off the records, and gives them back when they are due."""
+
+    def __init__(self, delay: Delay) -> None:
+        super().__init__()
+        self.delay, self._arrivals = delay, Arrivals()
+        self._records = self._labelled = self._timed = 0
+        self._hold = -math.inf
+
+    def times(self, batch: TypedBatch, times: Array) -> Array:
+        """What the delay is measured in: these times, or else the records' numbers."""
+        if self.delay.span.records:
+            return np.arange(self._records, self._records + len(times), dtype=np.float64)
+        if batch.typed.schema.settings.time is None and batch.source.timestamps is None:
+            raise SettingsError(
+                "This --delay needs each record's time. Name the field, with --time."
+            )
+        return times
+
+    def hold_back(self, batch: TypedBatch, records: Array, times: Array) -> None:
+        """Each record with a label and features becomes an event with an id of its own."""
+        dues = self.delay.dues(batch, times, self._arrivals)
+        labelled = (records["label"] != NONE) & ((records["content"] != 0) | (records["key"] == 0))
+        held = labelled & (dues > records["time"])
+        numbers = np.arange(self._records, self._records + len(records))
+        # The keys of ids are odd, so these are those of no other record.
+        records["key"][labelled] = 2 + 2 * numbers[labelled]
+        records["label"][held] = NONE
+        holds = np.maximum.accumulate(np.append(self._hold, np.where(held, dues, -math.inf)))
+        records["hold"], self._hold = holds[1:], holds[-1]
+        typed = batch.typed
+        self.add(records["key"][held], dues[held], typed.rows.steps["label"][held], typed.labels)
+        self._records += len(records)
+        self._labelled += labelled.sum()
+        self._timed += (labelled & ~np.isnan(dues)).sum()
+
+    def check_had_times(self) -> None:
+        if self._labelled and not self._timed:
+            raise SettingsError(
+                "No labelled record has the time that --delay needs. Check the field's name."
+            )
 
 
 def _seconds(

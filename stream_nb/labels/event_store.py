@@ -1,186 +1,162 @@
-"""The values of the waiting events and the predictions made for them, as arrays."""
+"""The event store: four tables on disk, of which a snapshot holds only the names of the files.
 
-from collections.abc import Mapping
+events   what each event was when it came, in order of arrival
+changes  the latest state of those that have had a label since, by serial number
+ids      the latest event of each id, by the id's hash
+early    the labels that have found no event, by the id's hash
+"""
+
+import bisect
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from stream_nb.learner.learner import Learner, Predictions
-from stream_nb.model.rows import Rows
-from stream_nb.native.arrays import NONE, Array, resized
-from stream_nb.native.decorators import kernel
-from stream_nb.records.batch import blank_rows, retyped, spans_of
+from stream_nb.labels.events import CHANGE, CHANGING, Events, Layout
+from stream_nb.labels.segments import Block, Segment, Segments, SortedTable
+from stream_nb.native.arrays import Array
+from stream_nb.records.batch import retyped
 from stream_nb.records.schema import Record, Schema
+from stream_nb.snapshots.attachments import Attachments
 
-_SLACK = 1 << 24  # bytes that may lie unused before the store is tidied
+REMEMBERED = 1_000_000  # ids of events that have gone, by which late labels and repeats are known
+MAX_EARLY = 50_000_000  # labels
 
-# Each column's empty form, and the value that stands for a missing one.
-_COLUMNS: dict[str, tuple[Array, float]] = {
-    "serial": (np.zeros(0, np.int64), 0),
-    "weight": (np.zeros(0), 1.0),
-    "time": (np.zeros(0), np.nan),
-    "sample": (np.zeros(0, np.int64), 0),
-    "numbers": (np.zeros((0, 0)), np.nan),
-    "binned": (np.zeros((0, 0)), np.nan),
-    "cells": (np.zeros((0, 0, 2), np.int64), 0),
-    "probabilities": (np.zeros((0, 0)), 0.0),
-    "choice": (np.zeros(0, np.int32), NONE),
-    "previous": (np.zeros(0, np.int32), NONE),  # the latest label then: a baseline's guess
-    "known": (np.zeros(0, np.int32), NONE),  # NONE if no prediction was made
-}
-_GROUPS = ("numbers", "binned", "cells")
+ID = np.dtype([("key", "i8"), ("serial", "i8"), ("content", "i8")])  # a hash of its features
+EARLY = np.dtype([("key", "i8"), ("serial", "i8"), ("label", "i4")])  # numbered as they come
+
+_SEGMENT_BYTES = 1 << 24
 
 
 class EventStore:
-    """Rows are added at the end, numbered in order. Those no longer needed go in bulk."""
+    """Events are added at the end, and go from the start. `layout` is that of all that is read."""
 
-    def __init__(self) -> None:
-        self._columns = {name: empty for name, (empty, _) in _COLUMNS.items()}
-        self._data = np.zeros(0, np.uint8)
-        self._size = self._filled = self._next = 0
-        self._untidy_at = _SLACK
+    def __init__(self, files: Attachments, layout: Layout) -> None:
+        self.layout = layout
+        self.ids, self.early = SortedTable(files, ID), SortedTable(files, EARLY)
+        self._changes = SortedTable(files, CHANGE)
+        self._events = Segments(files, self._joined, _SEGMENT_BYTES)
 
     @property
-    def is_untidy(self) -> bool:
-        return self._bytes() > self._untidy_at
+    def bytes_per_event(self) -> float:
+        extents = [segment.extent for segment in self._events.list]
+        return max((extent.bytes / extent.rows for extent in extents), default=0.0)
 
-    def add(self, rows: Rows) -> range:
-        """Returns their serial numbers."""
-        count = len(rows.steps)
-        serials, place = (
-            range(self._next, self._next + count),
-            slice(self._size, self._size + count),
-        )
-        cells, data = _packed(rows.cells[:count], rows.data)
-        given = {
-            "serial": np.arange(serials.start, serials.stop),
-            "weight": rows.steps["weight"],
-            "time": rows.steps["time"],
-            "sample": rows.steps["sample"],
-            "numbers": rows.numbers[:count],
-            "binned": rows.binned[:count],
-            "cells": cells + self._filled,
-        }
-        for name, (_, missing) in _COLUMNS.items():
-            width = given[name].shape[1] if name in _GROUPS else 0
-            self._room(name, place.stop, width)[place] = given.get(name, missing)
-        filled = self._filled + len(data)
-        if filled > len(self._data):
-            self._data = resized(self._data, 2 * filled)
-        self._data[self._filled : filled] = data
-        self._size, self._filled, self._next = place.stop, filled, serials.stop
-        return serials
+    def take(self, serials: Array) -> list[Events]:
+        """These events, whose numbers are sorted, in parts."""
+        parts, start = [], 0
+        while start < len(serials):
+            segment = self._segment_of(serials[start])
+            stop = int(serials.searchsorted(segment.extent.last, side="right"))
+            parts.append(
+                Events.read(segment.read(), serials[start:stop] - _first(segment), self.layout)
+            )
+            start = stop
+        changes = self._changes.find(serials)
+        changes = changes.take(changes["serial"].argsort(kind="stable"))
+        for part in parts:
+            _apply(changes, part.states)
+        return parts
 
-    def rows(self, serials: Array, schema: Schema) -> Rows:
-        at, steps = self._find(serials), blank_rows(len(serials), schema).steps
-        for name in ("weight", "time", "sample"):
-            steps[name] = self._columns[name][at]
-        widths = zip(_GROUPS, map(len, schema.groups), strict=True)
-        numbers, binned, cells = (self._room(name, 0, width)[at] for name, width in widths)
-        return Rows(steps, numbers, binned, cells, _read_only(self._data))
+    def scan(self, first: int) -> Iterator[Events]:
+        """All from this one on, a segment at a time."""
+        for segment in self._events.list:
+            yield from self.take(np.arange(max(first, _first(segment)), segment.extent.last + 1))
 
-    def retype(self, old: Schema, new: Schema, kept: Mapping[int, Record]) -> None:
-        """Follow a change of kinds. `kept` has the sampled records, by number."""
-        rows = retyped(self.rows(self._columns["serial"][: self._size], old), old, new, kept)
-        columns = {name: column[: self._size] for name, column in self._columns.items()}
-        cells, self._data = _packed(rows.cells, rows.data)
-        self._columns = columns | {"numbers": rows.numbers, "binned": rows.binned, "cells": cells}
-        self._filled = len(self._data)
+    def count_arrived(self, first: int, by: float, most: float) -> int:
+        """How many events from this one on had arrived by then. It may stop counting at `most`."""
+        count = 0
+        for segment in self._events.list:
+            if segment.extent.last >= first:
+                arrived = segment.read().columns["arrived"][max(first - _first(segment), 0) :]
+                count += (here := int(arrived.searchsorted(by, side="right")))
+                if here < len(arrived) or count >= most:
+                    break
+        return count
 
-    def remember(self, serials: Array, outcome: Predictions, previous: Array) -> None:
-        at, classes = self._find(serials), outcome.probabilities.shape[1]
-        self._room("probabilities", 0, classes)[at] = outcome.probabilities
-        self._columns["choice"][at], self._columns["known"][at] = outcome.choices, outcome.known
-        self._columns["previous"][at] = previous
+    def append(self, events: Events) -> None:
+        self._events.append(events.block(self.layout))
 
-    def recall(self, serials: Array, truth: Array, classes: int) -> tuple[Predictions, Array]:
-        """The predictions that were made for these events, with their labels, and `previous`."""
-        at = self._find(serials)
-        made = self._columns["known"][at] != NONE
-        at, labelled = at[made], np.ones(made.sum(), np.bool_)
-        probabilities = self._room("probabilities", 0, classes)[at]
-        known, choices = self._columns["known"][at], self._columns["choice"][at]
-        outcome = Predictions(0, probabilities, known, choices, labelled, truth[made], None)
-        return outcome, self._columns["previous"][at]
+    def change(self, states: Array) -> None:
+        """Store the states of events that are stored, in order of their numbers."""
+        changes = np.empty(len(states), CHANGE)
+        changes["key"] = states["serial"]
+        for name in ("serial", *CHANGING):
+            changes[name] = states[name]
+        self._changes.add(changes)
 
-    def keep_only(self, serials: Array) -> None:
-        at = self._find(serials)
-        columns = {name: column[at] for name, column in self._columns.items()}
-        columns["cells"], self._data = _packed(columns["cells"], self._data)
-        self._columns, self._size, self._filled = columns, len(at), len(self._data)
-        self._untidy_at = 2 * self._bytes() + _SLACK
+    def drop_before(self, first: int, early: int) -> None:
+        """Events before `first` have gone, and there have been so many early labels."""
+        self._events.drop_before(first)
+        self._changes.drop_before(first)
+        self.ids.drop_before(first - REMEMBERED)
+        self.early.drop_before(early - MAX_EARLY)
 
-    def state(self, learner: Learner) -> dict[str, Any]:
-        columns = {name: column[: self._size] for name, column in self._columns.items()}
-        rest = {"data": self._data[: self._filled], "next": self._next, "names": _names(learner)}
-        return {"columns": columns} | rest
+    def forget_ids(self, serials: Array) -> None:
+        """After this, nothing finds these events."""
 
-    def restore(self, state: dict[str, Any], learner: Learner) -> None:
-        """Fields and classes go by name, since a reset or a rollback may have renumbered them."""
-        columns, then, now = state["columns"], state["names"], _names(learner)
-        columns.setdefault("sample", np.zeros_like(columns["serial"]))  # format 1 has none
-        for name in now:
-            numbers = {item: number for number, item in enumerate(now[name])}
-            moves = np.array([*(numbers.get(item, NONE) for item in then[name]), NONE], np.int32)
-            old, new = columns[name], _blank(name, len(columns[name]), len(numbers))
-            kept = np.flatnonzero(moves[: old.shape[1]] != NONE)
-            new[:, moves[kept]] = old[:, kept]
-            columns[name] = new
-            if name == "probabilities":
-                columns["choice"] = moves[columns["choice"]]
-                columns["previous"] = moves[columns["previous"]]
-                columns["known"] = np.minimum(columns["known"], len(numbers))
-        self._columns, self._data, self._next = columns, state["data"], state["next"]
-        self._size, self._filled = len(columns["serial"]), len(self._data)
+        def change(block: Block) -> Block | None:
+            kept = ~np.isin(block.columns["serial"], serials)
+            return None if kept.all() else Block({n: c[kept] for n, c in block.columns.items()})
 
-    def _find(self, serials: Array) -> Array:
-        return self._columns["serial"][: self._size].searchsorted(serials)
+        self.ids.rewrite(change)
 
-    def _room(self, name: str, rows: int, width: int) -> Array:
-        """A column, grown to so many rows and, if it has a width, to that."""
-        old = self._columns[name]
-        if rows > len(old) or (old.ndim > 1 and width > old.shape[1]):
-            length = len(old) if rows <= len(old) else rows * 3 // 2
-            new = _blank(name, length, max(width, *old.shape[1:2], 0))
-            new[tuple(map(slice, old.shape))] = old
-            self._columns[name] = new
-        return self._columns[name]
+    def retype(
+        self,
+        schemas: tuple[Schema, Schema],
+        layouts: tuple[Layout, Layout],
+        kept: Mapping[int, Record],
+    ) -> None:
+        """Follow a change of kinds. Only the `kept` records have a value of a provisional field."""
 
-    def _bytes(self) -> int:
-        return self._filled + sum(column[: self._size].nbytes for column in self._columns.values())
+        def change(block: Block) -> Block | None:
+            if not np.isin(block.columns["sample"], list(kept)).any():
+                return None
+            old = Events.read(block, slice(None), layouts[0])
+            new = Events.of(old.states, retyped(old.rows(slice(None)), *schemas, kept), layouts[1])
+            return new._replace(predictions=old.predictions).block(layouts[1])
 
+        self._events.rewrite(change)
 
-def _blank(name: str, rows: int, width: int) -> Array:
-    empty, missing = _COLUMNS[name]
-    return np.full((rows, width, 2)[: empty.ndim], missing, empty.dtype)
+    def keep_only(self, layout: Layout) -> None:
+        """Remove the values of all other fields."""
+        self._events.rewrite(lambda block: Events.read(block, slice(None), layout).block(layout))
+
+    def state(self) -> dict[str, Any]:
+        return {name: table.state() for name, table in self._tables().items()}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        for name, table in self._tables().items():
+            table.restore(state[name])
+
+    @property
+    def files(self) -> list[str]:
+        """Those that the last `state` refers to."""
+        return [s.extent.file for table in self._tables().values() for s in table.list]
+
+    def _tables(self) -> dict[str, Segments]:
+        tables = self._events, self._changes, self.ids, self.early
+        return dict(zip(("events", "changes", "ids", "early"), tables, strict=True))
+
+    def _segment_of(self, serial: int) -> Segment:
+        segments = self._events.list
+        return segments[bisect.bisect_left(segments, serial, key=lambda s: s.extent.last)]
+
+    def _joined(self, blocks: list[Block]) -> Block:
+        parts = [Events.read(block, slice(None), self.layout) for block in blocks]
+        return Events.joined(parts).block(self.layout)
 
 
-def _names(learner: Learner) -> dict[str, list[str]]:
-    schema = learner.schema
-    fields = [[f"{schema.fields[name].kind} {name}" for name in names] for names in schema.groups]
-    return dict(zip(_GROUPS, fields, strict=True)) | {"probabilities": learner.classes.names}
+def _first(segment: Segment) -> int:
+    return segment.extent.last + 1 - segment.extent.rows
 
 
-def _read_only(data: Array) -> Array:
-    view = data.view()
-    view.flags.writeable = False
-    return view
-
-
-def _packed(cells: Array, data: Array) -> tuple[Array, Array]:
-    """The cells, laid end to end in data of their own."""
-    spans = np.ascontiguousarray(cells).reshape(-1, 2)
-    lengths = spans[:, 1] - spans[:, 0]
-    packed = np.empty(lengths.sum(), np.uint8)
-    if len(packed):
-        _gather(spans, _read_only(data), packed)
-    return spans_of(lengths).reshape(cells.shape), packed
-
-
-@kernel
-def _gather(spans: Array, data: Array, packed: Array) -> None:
-    filled = 0
-    for cell in range(len(spans)):
-        for position in range(spans[cell, 0], spans[cell, 1]):
-            packed[filled] = data[position]
-            filled += 1
+def _apply(changes: Array, states: Array) -> None:
+    """Both are in order of their serial numbers."""
+    serials = np.ascontiguousarray(states["serial"])
+    start, stop = changes["serial"].searchsorted([serials[0], serials[-1] + 1])
+    if start < stop:
+        own = changes[start:stop]
+        rows = serials.searchsorted(own["serial"])
+        for name in CHANGING:
+            states[name][rows] = own[name]

@@ -1,11 +1,10 @@
-"""Labels from a source of their own, handed out in step with the events."""
+"""Labels from a source of their own, read in step with the events."""
 
 import math
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Collection, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
@@ -13,9 +12,10 @@ import numpy as np
 from stream_nb.batches import TypedBatch, TypedStream
 from stream_nb.connectors.source import Positions, SourceEvent, SourceStream
 from stream_nb.errors import RecordError, StreamNBError
-from stream_nb.labels.arrivals import Arrivals, labels_of, times_of
+from stream_nb.labels.arrivals import Arrivals, label_of_setting, times_of
+from stream_nb.labels.label_queue import LabelQueue
 from stream_nb.learner.learner import Learner
-from stream_nb.native.arrays import Array
+from stream_nb.native.arrays import NONE, Array
 from stream_nb.records.encoder import Encoder
 from stream_nb.records.sample import Sample
 from stream_nb.records.schema import Schema
@@ -24,44 +24,52 @@ from stream_nb.records.table import Table
 if TYPE_CHECKING:
     import polars as pl
 
-_FRESH = 0.25  # seconds for which "there is nothing more" is believed
-_STRAGGLERS = 0.05  # the share of a file's labels that may be a whole wait out of order
-_SILENCE = 3.0  # seconds after which a pipe is taken to have no more labels from the past
-_GRACE = 10.0  # seconds that a stopping run waits for the labels of the events that it has read
+SORTED = 100_000  # labels of a file are read ahead, and so put in order of time
+
+_POLL = 0.25  # seconds between two looks at a source that has nothing
 
 LabelStream = Iterator[TypedBatch | float | None]
 
 
-class Label(NamedTuple):
-    row: int
-    key: str
-    label: str
-    time: float
+class LabelPositions:
+    """How far the source of labels has been read. What is not yet due is in the queue."""
+
+    def __init__(self) -> None:
+        self.positions: Positions = {}
+
+    def state(self) -> Positions:
+        return {key: at for key, at in self.positions.items() if at}
+
+    def restore(self, state: Positions) -> None:
+        self.positions = dict(state)
 
 
-class LabelFeed:
+class LabelFeed(LabelQueue):
     """Reads only the id, label and time of each record.
 
-    In a `backfill` the events are all there already, so a pipe that pauses is slow and not idle.
+    In a `backfill` the events are all there already, so they wait for a pipe that pauses.
     """
 
-    def __init__(self, learner: Learner, from_pipe: bool, backfill: bool, followed: bool) -> None:
-        self.schema = Schema(
-            msgspec.structs.replace(learner.settings, fields={}, weight=None), sample=Sample()
-        )
-        self.from_pipe, self._followed = from_pipe, followed
-        self._learner, self._wait = learner, learner.settings.wait.seconds
-        self.is_live_pipe, self._is_slow_pipe = from_pipe and not backfill, from_pipe and backfill
-        self.ended = False
-        self.batch: TypedBatch | None = None  # that the next labels come from
-        self.done = 0  # records that are taken or refused
-        self._positions: Positions = {}
-        self._labels: deque[Label] = deque()
-        self._refused: deque[tuple[int, RecordError]] = deque()
-        self._row, self._idle_at = 0, -math.inf
-        self._heard_at = math.inf  # the start of the present silence
-        self._loaded = self._stragglers = 0
-        self._latest = -math.inf  # of the labels' times
+    def __init__(self, learner: Learner, *, is_pipe: bool, at_rest: bool, backfill: bool) -> None:
+        super().__init__()
+        settings = learner.settings
+        id_field = settings.labels_id or settings.id
+        own = msgspec.structs.replace(settings, fields={}, weight=None, id=id_field)
+        self.schema, self.positions = Schema(own, sample=Sample()), LabelPositions()
+        self.is_pipe, self._at_rest, self._backfill = is_pipe, at_rest, backfill
+        self._learner, self._value = learner, label_of_setting(learner.schema, "labels_value")
+        self._ended = False
+        self._last = self._taken = -math.inf  # the times of the last labels read and taken
+        self._idle_at = -math.inf  # when it last had nothing more, by the wall clock
+        self._lag = math.inf  # of the last label, or else the first event, behind the wall clock
+
+    @property
+    def ended(self) -> bool:
+        return self._ended and not self.is_interrupted
+
+    @property
+    def is_interrupted(self) -> bool:
+        return self._stop.is_set()
 
     def typed(self, source: SourceStream) -> TypedStream:
         """The typing stage of the labels, which refuses one that has no id."""
@@ -69,12 +77,14 @@ class LabelFeed:
             if isinstance(item, SourceEvent):
                 yield item
                 continue
+            arrivals = Arrivals()
             for typed in Encoder(_Narrowed(item.table, self.schema), self.schema, True).batches():
+                labels = typed.rows.steps["label"]
+                if self._value is not None:
+                    labels[labels == NONE] = len(typed.labels)
+                    typed.labels.append(self._value)
                 batch = TypedBatch(self._learner, item, typed)
-                pairs = enumerate(zip(Arrivals().keys(batch), labels_of(batch), strict=True))
-                without_id = [
-                    row for row, (key, label) in pairs if key is None and label is not None
-                ]
+                without_id = np.flatnonzero((arrivals.keys(batch) == 0) & (labels != NONE)).tolist()
                 yield batch.refusing(dict.fromkeys(without_id, RecordError("the label has no id")))
 
     def start(
@@ -82,100 +92,76 @@ class LabelFeed:
     ) -> None:
         """`stream` is `with_pause_times` of the typed labels, with None while it has nothing."""
         self._stream, self._stop, self._refuse = stream, stop, refuse
+        self._arrivals = Arrivals()
 
-    def peek(self, event_time: float | None = None) -> Label | None:
-        """The next label. Waits for a source that is behind, but not for one that is idle."""
-        patient = event_time is not None and self._is_slow_pipe
-        stop, since = self._stop, math.inf
-        while not self._labels and not self.ended:
-            now = time.monotonic()
-            if now - self._idle_at < _FRESH and not (patient or self._may_have_more(event_time)):
+    def begin_at(self, first: float) -> None:
+        if not math.isfinite(self._lag):
+            self._lag = time.time() - first
+
+    @property
+    def horizon(self) -> float:
+        """A topic or a file that has nothing more is up to date. A pipe may just be slow, so its
+        time runs on from its last label no faster than the wall clock."""
+        if self.ended:
+            return math.inf
+        silent_until = self._idle_at - self._lag if self.is_pipe else self._idle_at
+        return max(self._last, silent_until)
+
+    def due(self, until: float, most: int, *, for_events: bool = False) -> Array:
+        """Waits for a source that is behind, but not for one that has nothing more."""
+        ahead, patient = SORTED if self._at_rest else 1, for_events and self._backfill
+        while not self._ended and len(self) < len(super().due(until, most)) + ahead:
+            if self._stop.is_set() and not self.is_pipe:  # a pipe cannot be read again
+                break
+            if time.time() - self._idle_at < _POLL and not (patient or self._stop.is_set()):
                 break
             self._read()
-            if stop.is_set() and not self._labels:
-                since = min(since, now)
-                if (patient and self.ended) or now - since > _GRACE:
-                    raise StreamNBError(
-                        "Stopped while events waited for --labels to catch up, so nothing since "
-                        "the last snapshot was saved."
-                    )
-        return self._labels[0] if self._labels else None
+        return super().due(until, most)
 
-    def take(self) -> Label:
-        label = self._labels.popleft()
-        self._pass_to_next()
-        return label
-
-    def state(self) -> dict[str, Any]:
-        reached = self.batch.source.positions(self._row) if self.batch else {}
-        return {key: at for key, at in (self._positions | reached).items() if at}
-
-    def restore(self, state: dict[str, Any]) -> None:
-        self._positions = dict(state)
-
-    def _may_have_more(self, event_time: float | None) -> bool:
-        """A pipe's pause is not believed at once while it is drained, or for a past event."""
-        if not self.is_live_pipe:
-            return False
-        past = event_time is not None and 0 < self._wait < time.time() - event_time
-        return self._stop.is_set() or (past and self._idle_at - self._heard_at < _SILENCE)
+    def drop(self, count: int) -> None:
+        self._taken = max([self._taken, *self.labels["time"][:count][-1:]])
+        super().drop(count)
 
     def _read(self) -> None:
         item = next(self._stream, SourceEvent.END)
         if isinstance(item, TypedBatch):
             self._load(item)
-            self._heard_at = time.monotonic()
         elif isinstance(item, float):
-            self._idle_at, self._heard_at = item, min(self._heard_at, item)
-        self.ended = item is SourceEvent.END
+            self._idle_at = item
+        self._ended = item is SourceEvent.END
 
     def _load(self, batch: TypedBatch) -> None:
-        if self.batch and self.batch.source.origin is not batch.source.origin:
-            self._positions |= self.batch.source.positions(self._row)
-        self.batch, self._row = batch, batch.typed.start
-        rows, times = batch.typed.accepted.tolist(), times_of(batch).tolist()
-        labels = zip(rows, Arrivals().keys(batch), labels_of(batch), times, strict=True)
-        self._labels += (
-            Label(row, key, label, when)
-            for row, key, label, when in labels
-            if key and label is not None
-        )
-        self._refused = deque(batch.typed.rejected)
-        self._check_order(batch)
-        self._pass_to_next()
+        typed = batch.typed
+        rows = np.flatnonzero(typed.rows.steps["label"] != NONE)
+        times = np.append(self._last, times_of(batch)[rows])
+        # A label without a time comes when the one before it does.
+        times = times[np.maximum.accumulate(np.arange(len(times)) * ~np.isnan(times))]
+        self._check_order(batch, rows, times[1:])
+        if typed.rejected:
+            self._refuse(batch)
+        keys = self._arrivals.keys(batch)[rows]
+        self.add(keys, times[1:], typed.rows.steps["label"][rows], typed.labels)
+        self.first_id, self._last = self._arrivals.first_id, float(times[-1])
+        if math.isfinite(self._last):
+            self._lag, self._idle_at = time.time() - self._last, -math.inf
+        self.positions.positions |= batch.source.positions(typed.stop)
+        self.read += batch.size
 
-    def _check_order(self, batch: TypedBatch) -> None:
-        """A label is taken when the events reach its time, and holds up all that are behind it."""
-        source, straggler = batch.source, None
-        live = self.is_live_pipe or self._followed or source.timestamps is not None
-        if live or not self._wait:
-            return
-        for label in self._labels:
-            self._latest = max(self._latest, label.time)
-            if label.time < self._latest - self._wait:
-                self._stragglers, straggler = self._stragglers + 1, straggler or label
-        self._loaded += len(self._labels)
-        if straggler and self._stragglers > _STRAGGLERS * self._loaded:
+    def _check_order(self, batch: TypedBatch, rows: Array, times: Array) -> None:
+        wait = self._learner.settings.wait.seconds
+        if self._at_rest and wait and (lost := rows[times < self._taken - wait]).size:
+            place = batch.source.place(int(batch.typed.accepted[lost[0]]))
             raise StreamNBError(
-                f"The labels are not in order of time ({source.place(straggler.row)} goes "
-                "back more than the whole wait), so many would come too late. Sort them by --time."
+                f"The labels are far out of order: {place} goes back more than the whole wait, "
+                f"past more than {SORTED:,} others. Sort them by --time."
             )
-
-    def _pass_to_next(self) -> None:
-        """Report the refused records as they are passed, so that a restart repeats none."""
-        assert self.batch
-        row = self._labels[0].row if self._labels else self.batch.typed.stop
-        self.done, self._row = self.done + row - self._row, row
-        while self._refused and self._refused[0][0] < row:
-            typed = self.batch.typed._replace(rejected=[self._refused.popleft()])
-            self._refuse(self.batch._replace(typed=typed))
 
 
 def with_pause_times(items: TypedStream) -> LabelStream:
     """Each pause as the moment at which it was noticed, which may be long before it is seen."""
     for item in items:
         if item is not SourceEvent.END:
-            yield item if isinstance(item, TypedBatch) else time.monotonic()
+            yield item if isinstance(item, TypedBatch) else time.time()
 
 
 class _Narrowed(Table):

@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 from stream_nb.batches import TypedBatch
 from stream_nb.connectors.source import TICK, SourceEvent
+from stream_nb.labels.feed import LabelFeed
 from stream_nb.labels.joiner import Joiner
 
 _IDLE = 1.0  # seconds; a shorter pause is a writer catching up, and labels must not run ahead of it
 
 
 class Idle(NamedTuple):
-    """A turn for the joiner. Whoever gets it calls `Joiner.plan_meanwhile`."""
+    """A turn for the joiner. Whoever gets it calls `Joiner.plans_meanwhile`."""
 
     events_ended: bool
 
@@ -34,11 +35,12 @@ def with_idle_times(
     while joiner and not stop.is_set():
         before = joiner.progress
         yield Idle(events_ended=True)
-        if not joiner.feed or joiner.feed.ended:
-            return
-        stop.wait(0 if joiner.progress > before else TICK)
+        if joiner.progress == before:
+            if joiner.source.ended:
+                return
+            stop.wait(TICK)
     # Labels that were taken out of a pipe cannot be read again.
-    while joiner and joiner.feed and joiner.feed.is_live_pipe:
+    while joiner and isinstance(joiner.source, LabelFeed) and joiner.source.is_pipe:
         before = joiner.progress
         yield Idle(events_ended=False)
         if joiner.progress == before:

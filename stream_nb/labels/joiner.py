@@ -1,284 +1,365 @@
-"""Turns arriving events and labels into rows for the model to score or to learn."""
+"""The stage that keeps events, joins labels to them, and plans what the model does about it."""
 
+import functools
 import math
 import time
+from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from stream_nb.batches import TypedBatch
-from stream_nb.errors import RecordError, SettingsError, StreamNBError
+from stream_nb.errors import StreamNBError
 from stream_nb.evaluation.metrics import Metrics
-from stream_nb.labels.arrivals import Arrivals, contents_of, labels_of, times_of
-from stream_nb.labels.delay import Delay
+from stream_nb.labels import matching, waits
+from stream_nb.labels.arrivals import Arrivals, contents_of, label_of_setting, salts_of, times_of
+from stream_nb.labels.delay import DelayedLabels
 from stream_nb.labels.event_store import EventStore
+from stream_nb.labels.events import CLOSED, EVENT, Events, Layout
 from stream_nb.labels.feed import LabelFeed
-from stream_nb.labels.waiting import Event, Waiting
-from stream_nb.learner.learner import Learner, Predictions
+from stream_nb.labels.label_list import LabelList
+from stream_nb.labels.label_queue import LabelQueue
+from stream_nb.labels.lookup import Lookup
+from stream_nb.labels.matching import COUNTS, CURSOR, OPERATION, RECORD, RULES, SLOT, STATE, Work
+from stream_nb.labels.migration import migrated
+from stream_nb.labels.notices import warn_of
+from stream_nb.labels.plan import Plan, learned_rows
+from stream_nb.learner.learner import Learner
+from stream_nb.model.model import COUNTED
+from stream_nb.model.rows import Rows
 from stream_nb.native.arrays import NONE, Array
-from stream_nb.records.batch import TypedRows, blank_rows
 from stream_nb.records.schema import Schema
-from stream_nb.settings import Settings
+from stream_nb.snapshots.attachments import Attachments
 
-_AT_A_TIME = 1 << 16  # labels that are taken while no event comes
+_MOST, _MOST_BYTES = 1 << 15, 1 << 25  # of the records in one plan, and of its labels
 
 
-class Plan(NamedTuple):
-    """The model's work. A row is an event that has just come, or one that has got its label."""
+class Resuming(NamedTuple):
+    """What a run changes about the model that it goes on with."""
+
+    reset: Collection[str] = ()  # the fields that start afresh
+    end_waits: bool = False  # whether the user has confirmed a shorter wait
+
+
+class _Arrived(NamedTuple):
+    """A batch, with what matching needs of each record, and its state should it be an event."""
 
     batch: TypedBatch
-    serials: Array
-    fresh: Array  # which rows are events that have just come
+    records: Array
+    states: Array
 
 
 class Joiner:
-    """Joins labels to earlier events by id, and plans what the model scores and learns."""
+    """`learners` all follow its plans. `metrics` are those of the first, which the records are for.
+
+    A plan must be carried out before the next is asked for.
+    """
 
     def __init__(
-        self, learner: Learner, feed: LabelFeed | None = None, delay: Delay | None = None
+        self,
+        learners: Sequence[Learner],
+        metrics: Metrics | None,
+        source: LabelQueue,
+        files: Attachments,
+        resuming: Resuming,
     ) -> None:
-        settings = learner.settings
-        _check(learner, feed, delay)
-        self.feed, self._learner, self.delay = feed, learner, delay
-        self._waiting = Waiting(settings, _default_label(learner))
-        self._store, self._arrivals = EventStore(), Arrivals()
-        self._other_stores: list[EventStore] = []
-        self._by_count = bool(settings.wait.records or (delay and delay.span.records))
+        self.source, self._metrics, self._resuming = source, metrics, resuming
+        self._learners, self._learner = learners, learners[0]
+        self.fates = np.zeros(0, np.int32)  # of the last batch's records, as in `matching.FATES`
+        self.progress = 0  # grows with each label that is read or taken, and each wait that ends
+        self._labels, self._arrivals = LabelList(self._learner.schema), Arrivals()
+        self._states = np.zeros(1, STATE)
+        self._state = state = self._states[0]
+        state["clock"] = state["restart"] = state["first_time"] = math.nan
+        state["reached"], state["previous"] = -math.inf, NONE
+        self._rules = self._new_rules()
+        self._models = len(learners) if metrics else 0  # whose predictions are stored
+        self._store = EventStore(files, self._layout(self._learner.schema))
         self._by_wall = False  # whether the records have no times but those at which they come
-        self._events = 0
-        self._last: TypedBatch | None = None
-        self._held = self._undelayed = 0  # labels under a delay, and those of them without a time
+        self._new_default = False  # whether the events that wait have another label, or none
+        self._running: tuple[Plan, int] | None = None  # with the first event that was kept before
+        for learner in learners:
+            learner.model.kept_rows = functools.partial(self._kept_rows, learner)
 
     @property
     def counts(self) -> dict[str, int]:
-        waiting = self._waiting
-        return {
-            "waiting": len(waiting.events),
-            "early_labels": len(waiting.early),
-            **waiting.counts,
-        }
+        return {name: int(self._state[name]) for name in COUNTS} | {"kept": self._kept}
+
+    @property
+    def events(self) -> int:
+        """All that have come."""
+        return int(self._state["size"])
+
+    @property
+    def is_delay(self) -> bool:
+        return isinstance(self.source, DelayedLabels)
 
     @property
     def expects_labels(self) -> bool:
         """Whether a source without any label is to be expected."""
-        return bool(self.feed or self._learner.settings.label_wait or self._learner.records)
+        learner = self._learner
+        return bool(self._rules["has_source"] or learner.settings.label_wait or learner.records)
 
-    @property
-    def progress(self) -> int:
-        """Grows with each label that is read and each wait that ends."""
-        counts = self._waiting.counts
-        return (self.feed.done if self.feed else 0) + counts["defaulted"] + counts["expired"]
-
-    @property
-    def events(self) -> int:
-        return self._events
-
-    def plan(self, batch: TypedBatch) -> Plan | None:
-        """None if every record is complete and nothing waits, so the batch can go as it is."""
-        typed, waiting = batch.typed, self._waiting
-        self._last = batch
-        if typed.schema.revises(self._learner.schema):
-            self._store.retype(self._learner.schema, typed.schema, self._learner.evidence.records)
-        filled, sizes = contents_of(typed.rows)
-        times = self._times(batch)
-        complete = filled.all() and (typed.rows.steps["label"] != NONE).all()
-        may_be_late = self.feed or self.delay or typed.schema.settings.label_wait
-        if complete and waiting.is_blank and not may_be_late:
-            self._events += len(filled)
-            waiting.advance(
-                self._events if self._by_count else np.fmax.reduce(times, initial=np.nan)
-            )
-            return None
-        self._tidy()
-        serials = self._store.add(typed.rows)
-        for store in self._other_stores:
-            store.add(blank_rows(len(serials), Schema(Settings())))
-        sizes += 8 * len(self._learner.classes)
-        dues = self.delay.dues(batch, times, self._arrivals) if self.delay else times
-        records = zip(
-            *(serials, self._arrivals.keys(batch), labels_of(batch), filled.tolist()),
-            *(times.tolist(), dues.tolist(), sizes.tolist()),
-            strict=True,
-        )
-        for record in records:
-            self._arrive(*record)
-        if self.delay and waiting.counts["dropped"]:
+    def plans(self, batch: TypedBatch) -> Iterator[Plan]:
+        """For a batch of records, and the labels that come between them."""
+        old, new = self._learner.schema, batch.typed.schema
+        if new.revises(old):
+            layouts = self._layout(old), self._layout(new)
+            self._store.retype((old, new), layouts, self._learner.evidence.records)
+        yield from self._prepare(batch)
+        arrived, start, is_done = self._arrived(batch), 0, False
+        times = arrived.records["time"]
+        while not is_done:
+            stop = min(start + (most := self._most()), len(times))
+            until = times[stop - 1] if start < stop else self._state["reached"]
+            labels = self._labels_due(until, most, for_events=True)
+            if is_cut := len(labels) == most:
+                stop = start + int(times[start:stop].searchsorted(labels["time"][-1]))
+            start += yield from self._match(arrived, slice(start, stop), labels, until < math.inf)
+            is_done = start == len(times) and not is_cut and not self._count_over(-math.inf, 1)
+        self.fates = arrived.records["fate"]
+        if self.is_delay and self._state["dropped"]:
             raise StreamNBError(
-                f"--delay holds more records than there is room for ({len(waiting.events):,}), "
+                f"--delay holds more records than there is room for ({self._kept:,}), "
                 "so some would not be scored. Shorten it, or raise --max-waiting."
             )
-        return self._planned(batch, typed, serials.start)
 
-    def plan_meanwhile(self, events_ended: bool) -> Plan | None:
+    def plans_meanwhile(self, events_ended: bool) -> Iterator[Plan]:
         """What there is to do while no event comes. After the last, labels move the clock."""
-        waiting, feed = self._waiting, self.feed
-        self._tidy()
-        for _ in range(_AT_A_TIME):
-            if not feed or not feed.peek() or (waiting.is_crowded and not events_ended):
-                break
-            self._take_label(feed, moves_clock=events_ended)
-        if events_ended and self.delay:
-            if 0 < self._undelayed == self._held:
-                raise SettingsError(
-                    "No labelled record has the time that --delay needs. Check the field's name."
-                )
-            waiting.advance(math.inf)
-        elif self._by_wall and not self._by_count:
-            waiting.advance(time.time())
-        last = self._last or (feed.batch if feed else None)
-        return self._planned(last, None, 0) if last and waiting.steps else None
+        yield from self._prepare(batch := TypedBatch.empty(self._learner))
+        if events_ended and isinstance(self.source, DelayedLabels):
+            self.source.check_had_times()
+        labels = self._labels_due(math.inf, self._most())
+        if self._by_wall and not len(labels):
+            matching.advance(self._states.view(np.recarray)[0], time.time())
+        if len(labels) or self._count_over(-math.inf, 1):
+            nothing = _Arrived(batch, np.zeros(0, RECORD), np.zeros(0, EVENT))
+            yield from self._match(nothing, slice(0, 0), labels, events_ended)
 
-    def add_store(self) -> EventStore:
-        """Room for the predictions of another model that follows the same plans."""
-        self._other_stores.append(EventStore())
-        return self._other_stores[-1]
-
-    def evaluate(
-        self,
-        plan: Plan,
-        predictions: Predictions,
-        metrics: Metrics | None,
-        store: EventStore | None = None,
-    ) -> tuple[Array, Predictions]:
-        """Give `metrics` the predictions that have now got their labels, as they were made at the
-        time. Returns the table's rows that have just come, and their predictions."""
-        here = slice(predictions.start, predictions.start + len(predictions.choices))
-        fresh, serials, labelled = plan.fresh[here], plan.serials[here], predictions.labelled
-        _, probabilities, known, choices, _, truth, _ = predictions
-        fresh_ones = Predictions(
-            0,
-            probabilities[fresh],
-            known[fresh],
-            choices[fresh],
-            labelled[fresh],
-            truth[fresh],
-            None,
-        )
-        store, has_class = store or self._store, truth != NONE
-        latest = np.append(metrics.previous if metrics else NONE, truth[has_class])
-        store.remember(serials[fresh], fresh_ones, latest[has_class.cumsum() - has_class][fresh])
-        if metrics:
-            classes = probabilities.shape[1]
-            metrics.update(*store.recall(serials[labelled], truth[labelled], classes))
-        return plan.batch.typed.accepted[here][fresh], fresh_ones
+    def forget(self, select: Callable[[Events], Array]) -> Array:
+        """Take back the events that `select` marks. Returns their serial numbers."""
+        batch, serials = TypedBatch.empty(self._learner), [np.zeros(0, np.int64)]
+        for events in self._scan(batch.typed.schema):
+            if len(rows := np.flatnonzero(select(events) & (events.states["status"] != CLOSED))):
+                serials.append(events.states["serial"][rows])
+                for plan in self._change(batch, events.take(rows), matching.forget):
+                    self._learner.learn(plan.typed_for(self._learner))
+        if len(forgotten := np.concatenate(serials)):
+            self._store.forget_ids(forgotten)
+            self._learner.model.recount()
+        return forgotten
 
     def state(self) -> dict[str, Any]:
-        self._tidy(always=True)
-        counters = {"events": self._events, "by_count": self._by_count}
-        return counters | {"ids": self._waiting.state(), "shelf": self._store.state(self._learner)}
+        """Writes the part of the store that is only in memory."""
+        return {name: self._rules[name].item() for name in ("wait", "by_count", "default")} | {
+            "numbers": {name: self._states[name].copy() for name in STATE.names or ()},
+            "labels": self._labels.labels,
+            "fields": self._layout(self._learner.schema).fields,
+            "models": self._models,
+            "store": self._store.state(),
+            "attachments": self._store.files,
+        }
 
     def restore(self, state: dict[str, Any]) -> None:
-        self._events = state["events"]
-        self._waiting.restore(state["ids"], same_clock=state["by_count"] == self._by_count)
-        self._store.restore(state["shelf"], self._learner)
+        schema, store = self._learner.schema, self._store
+        if "shelf" in state:
+            state = migrated(state, self._learner, store)
+        for name, number in state["numbers"].items():
+            self._states[name] = number
+        self._labels = LabelList(schema, state["labels"])
+        self._rules, self._models = self._new_rules(), max(self._models, state["models"])
+        store.restore(state["store"])
+        self._new_default = state["default"] != self._rules["default"] != NONE
+        waits.change_wait(store, self._state, self._rules, state, self._resuming.end_waits)
+        # The model has lost the values of a field that was reset, so the events must too.
+        reset = schema.names.match([name.strip() for name in self._resuming.reset])
+        layout = Layout.of(schema, self._learner.classes.names, self._models, without=reset)
+        if {*state["fields"]} - {*layout.fields}:
+            store.keep_only(layout)
 
     @staticmethod
-    def merge_states(
-        ours: dict[str, Any] | None, theirs: dict[str, Any] | None, same_id: bool
-    ) -> dict[str, Any] | None:
-        """Only ours may have events that wait, since they wait by its settings and its clock."""
-        if theirs and (count := Waiting.count_in(theirs["ids"])):
-            raise SettingsError(
-                "The models cannot be merged: only the first keeps its waiting events and early "
-                f"labels, and another has {count:,}. Name that one first, let it learn what it "
-                "waits for, or give up all that waits with `stream-nb merge --drop-waiting`."
-            )
-        if not (theirs and same_id):
-            return ours
-        return ours | {"ids": Waiting.merge_states(ours["ids"], theirs["ids"])} if ours else theirs
+    def waiting_in(state: dict[str, Any]) -> int:
+        """The events without a label, and the labels without an event, in a state."""
+        if "shelf" in state:
+            return len(state["ids"]["keys"]) + len(state["ids"]["early"]["keys"])
+        return int(state["numbers"]["waiting"][0] + state["numbers"]["early_labels"][0])
 
-    def _arrive(
-        self,
-        serial: int,
-        key: str | None,
-        label: str | None,
-        filled: bool,
-        when: float,
-        due: float,
-        size: int,
-    ) -> None:
-        waiting = self._waiting
-        if self.feed:
-            self._catch_up(self.feed, when)
-        if label is not None and key is not None and (not filled or waiting.knows_event(key)):
-            when = math.nan if self._by_count else when
-            waiting.advance(when)
-            waiting.label(key, label, when)
-            return
-        self._events += 1
-        when = self._events if self._by_count else when
-        waiting.advance(when)
-        if self.delay and label is not None:
-            waiting.steps.append((serial, None, True))
-            due = due + when if self._by_count else -math.inf if math.isnan(due) else due
-            self._held, self._undelayed = self._held + 1, self._undelayed + (due == -math.inf)
-            waiting.hold(Event(due, serial, serial, math.inf, size, label))
+    @property
+    def _kept(self) -> int:
+        return int(self._state["size"] - self._state["first"])
+
+    def _prepare(self, batch: TypedBatch) -> Iterator[Plan]:
+        """Catch up with what has changed since the state was saved, such as by Python."""
+        state, prior = self._state, self._learner.model.prior
+        state["number"] = max(state["number"], prior.next_time)
+        state["now"] = prior.now if self._learner.settings.fading.seconds else math.nan
+        if math.isnan(state["first_time"]):
+            state["first_time"] = state["now"]
+        if self._metrics:
+            if self._metrics.records < state["scored"]:  # they have started anew
+                state["scored_from"] = state["size"]
+            state["scored"] = self._metrics.records
+        if self._new_default:
+            for events in self._scan(batch.typed.schema):
+                yield from self._change(batch, events, matching.assign_default)
+            self._new_default, self.progress = False, self.progress + 1
+
+    def _arrived(self, batch: TypedBatch) -> _Arrived:
+        typed, source, steps = batch.typed, self.source, batch.typed.rows.steps
+        records, states = np.zeros(len(steps), RECORD), np.zeros(len(steps), EVENT)
+        records["key"], records["hold"] = self._arrivals.keys(batch), -math.inf
+        records["content"] = contents_of(typed.rows, salts_of(typed.schema))
+        records["label"] = self._labels.positions_of(typed.labels)[steps["label"]]
+        states["serial"] = states["label"] = states["scored_at"] = states["scored_as"] = NONE
+        states["weight"], states["sample"] = steps["weight"], steps["sample"]
+        timeless = typed.schema.settings.time is None and batch.source.timestamps is None
+        states["time"] = times = np.full(len(steps), time.time()) if timeless else times_of(batch)
+        if isinstance(source, DelayedLabels):
+            times, timeless = source.times(batch, times), False
+        self._by_wall = timeless and not self._rules["by_count"]
+        if timeless and not self._by_wall:  # nothing says which labels came first, so all did
+            records["time"] = math.inf
+        elif len(records):
+            reached = np.fmax.accumulate(np.append(self._state["reached"], times))
+            source.begin_at(reached[np.isfinite(reached).argmax()])
+            records["time"], self._state["reached"] = reached[1:], reached[-1]
+        if isinstance(source, DelayedLabels):
+            source.hold_back(batch, records, times)
+        return _Arrived(batch, records, states)
+
+    def _labels_due(self, until: float, most: int, *, for_events: bool = False) -> Array:
+        """This also learns how far waits may end."""
+        source, read = self.source, self.source.read
+        labels = source.due(until, most, for_events=for_events).copy()
+        labels["label"] = self._labels.positions_of(list(source.names))[labels["label"]]
+        self.progress += source.read - read
+        if self._rules["by_count"]:  # a time cannot be compared with a count
+            is_behind = source.is_interrupted or len(labels) == most
+            self._rules["horizon"] = -math.inf if is_behind else math.inf
         else:
-            waiting.event(key, serial, label, when, size)
-
-    def _catch_up(self, feed: LabelFeed, until: float) -> None:
-        """Take the labels from before an event. Those with no time go as soon as there is room."""
-        while (label := feed.peek(until)) and not label.time > until:
-            self._take_label(feed, moves_clock=label.time <= until)
-            if self._waiting.is_crowded and not label.time <= until:
-                break
-
-    def _take_label(self, feed: LabelFeed, moves_clock: bool) -> None:
-        _, key, label, when = feed.take()
-        when = math.nan if self._by_count else when
-        self._waiting.advance(when if moves_clock else math.nan)
-        self._waiting.label(key, label, when)
-
-    def _times(self, batch: TypedBatch) -> Array:
-        settings = batch.typed.schema.settings
-        timeless = settings.time is None and batch.source.timestamps is None
-        if timeless and self.delay and not self._by_count:
-            raise SettingsError(
-                "This --delay needs each record's time. Name the field, with --time."
+            self._rules["horizon"] = min(
+                [source.horizon, *source.labels["time"][len(labels) :][:1]]
             )
-        self._by_wall = timeless and bool(settings.wait.seconds)
-        return np.full(len(batch.typed.accepted), time.time()) if self._by_wall else times_of(batch)
+        return labels
 
-    def _planned(self, batch: TypedBatch, arrived: TypedRows | None, first_serial: int) -> Plan:
-        waiting, schema = self._waiting, arrived.schema if arrived else self._learner.schema
-        waiting.advance(math.nan)
-        steps, waiting.steps = waiting.steps, []
-        numbers, labels, is_fresh = list(zip(*steps, strict=True)) or [(), (), ()]
-        serials, fresh = np.array(numbers, np.int64), np.array(is_fresh, np.bool_)
-        distinct = {label: position for position, label in enumerate(dict.fromkeys(labels))}
-        distinct_labels, distinct[None] = list(distinct), NONE
-        if beyond := self._learner.labels_without_room(distinct_labels, schema):
-            # Stopping would be for good: the label may be in the snapshot already.
-            waiting.note_unlearned([label for label in labels if label in beyond])
-            distinct |= dict.fromkeys(beyond, NONE)
-        rows = self._store.rows(serials, schema)
-        rows.steps["label"] = list(map(distinct.__getitem__, labels))
-        accepted = np.zeros(len(serials), np.int64)
-        if arrived:
-            accepted[fresh] = arrived.accepted[serials[fresh] - first_serial]
-        start, stop = (arrived.start, arrived.stop) if arrived else (0, 0)
-        typed = TypedRows(schema, rows, distinct_labels, accepted, [], start, stop)
-        return Plan(batch._replace(typed=typed), serials, fresh)
+    def _match(
+        self, arrived: _Arrived, part: slice, labels: Array, labels_move_clock: bool
+    ) -> Generator[Plan, None, int]:
+        """One plan. Returns how many of the records it has dealt with."""
+        typed, records, store = arrived.batch.typed, arrived.records[part], self._store
+        state, counts = self._state, self.counts
+        store.layout = self._layout(typed.schema)
+        self._rules["labels_move_clock"] = labels_move_clock
+        oldest = self._oldest_needed(records, labels if labels_move_clock else labels[:0])
+        lookup = Lookup(store, records, labels, state["first"])
+        serials = lookup.events_needed(oldest)
+        new = Events.of(arrived.states[part], typed.rows.part(part.start, part.stop), store.layout)
+        events = Events.joined([*store.take(serials), new])
+        work = self._work(events, typed.schema, len(records) + len(labels))
+        work = work._replace(slots=lookup.slots, order=np.arange(oldest + len(records)))
+        cursor = work.cursor[0]
+        cursor["newest"] = oldest
+        accepted = np.append(np.zeros(len(serials), np.int64), typed.accepted[part])
+        match = functools.partial(matching.match, records=records, labels=labels)
+        yield from self._carry_out(arrived.batch, accepted, events, work, match)
+        self.source.drop(cursor["labels"])
+        self.progress += int(cursor["labels"] + cursor["oldest"])
+        store.layout = self._layout(typed.schema)  # with the classes that the model has by now
+        store.drop_before(state["first"], state["early"])
+        are_kept = events.states["serial"][len(serials) :] >= state["first"]
+        store.append(events.take(np.flatnonzero(are_kept) + len(serials)))
+        state["early"] = lookup.save(state["early"])
+        warn_of(counts, self.counts, self._arrivals.first_id, self.source.first_id)
+        return int(cursor["records"])
 
-    def _tidy(self, always: bool = False) -> None:
-        if always or self._store.is_untidy:
-            events = self._waiting.events.values()
-            serials = np.array([event.serial for event in events], np.int64)
-            for store in (self._store, *self._other_stores):
-                store.keep_only(serials)
+    def _oldest_needed(self, records: Array, labels: Array) -> int:
+        """The events whose waits can end, and the first whose wait cannot, but not too many."""
+        times, most = np.append(records["time"][-1:], labels["time"][-1:]), 2 * self._most()
+        clock = times[np.isfinite(times)].max(initial=-math.inf)
+        over = self._count_over(
+            self.events + len(records) if self._rules["by_count"] else clock, most
+        )
+        surplus = self._kept + len(records) - int(self._rules["room"])
+        return min(max(over, surplus) + 1, self._kept, most)
 
+    def _change(
+        self, batch: TypedBatch, events: Events, change: Callable[[Work], None]
+    ) -> Iterator[Plan]:
+        """The plan for a change to stored events that no record or label asks for."""
+        work, accepted = (
+            self._work(events, batch.typed.schema, 0),
+            np.zeros(len(events.states), int),
+        )
+        return self._carry_out(batch, accepted, events, work, change)
 
-def _check(learner: Learner, feed: LabelFeed | None, delay: Delay | None) -> None:
-    settings = learner.settings
-    if feed and settings.id is None:
-        raise SettingsError("A label finds its event by id. Name that field, with --id.")
-    if delay and (feed or settings.label_wait is not None):
-        raise SettingsError("--delay holds back labels that are there. These are late already.")
+    def _carry_out(
+        self,
+        batch: TypedBatch,
+        accepted: Array,
+        events: Events,
+        work: Work,
+        loop: Callable[[Work], None],
+    ) -> Iterator[Plan]:
+        """Run a loop, and yield its plan. Then tell the models and the store of its effects."""
+        state, cursor, states = self._state, work.cursor[0], events.states
+        before, first = states.view(np.uint8).copy().view(EVENT), state["first"]
+        loop(work)
+        operations = work.operations[: cursor["operations"]]
+        plan = Plan(batch, accepted, events, before, operations, self._labels, state["first_time"])
+        self._running = plan, first
+        yield plan
+        self._running = None
+        if len(ended := work.order[: cursor["oldest"]]):
+            for learner in self._learners:
+                rows = learned_rows(events, self._labels, learner, state["first_time"], ended)
+                learner.model.release(rows)
+        changed = np.zeros(len(states), np.bool_)
+        for name in ("label", "status", "outcome"):
+            changed |= states[name] != before[name]
+        changed &= before["serial"] >= state["first"]
+        self._store.change(states.take(np.flatnonzero(changed)))
 
+    def _work(self, events: Events, schema: Schema, arrivals: int) -> Work:
+        salts, usable = salts_of(schema), self._labels.usable_in(self._learner, schema)
+        operations = np.empty(2 * (len(events.states) + arrivals), OPERATION)
+        return Work(
+            *(self._states, self._rules.reshape(1), np.zeros(1, CURSOR), usable),
+            *(np.zeros(0, SLOT), np.arange(0), operations, *events[:5]),
+            salts[len(salts) - len(schema.groups[COUNTED]) :] != 0,
+        )
 
-def _default_label(learner: Learner) -> str | None:
-    try:
-        label: str | None = learner.schema.labels.read(learner.settings.default_label)
-    except RecordError as error:
-        raise SettingsError(f"--default-label is wrong: {error}.") from None
-    return label
+    def _kept_rows(self, learner: Learner, done: int) -> Iterator[Rows]:
+        """All that the model has of the store, after so many operations of the running plan."""
+        plan, first = self._running or (None, self._state["first"])
+        if not plan:  # else the models may be running side by side, and it is right already
+            self._store.layout = self._layout(learner.schema)
+        stored = self._store.scan(first)
+        for events in plan.kept_after(done, stored) if plan else stored:
+            yield learned_rows(events, self._labels, learner, self._state["first_time"])
+
+    def _count_over(self, clock: float, most: int) -> int:
+        return waits.count_over(self._store, self._state, self._rules, clock, most)
+
+    def _new_rules(self) -> Array:
+        settings, rules = self._learner.settings, np.zeros((), RULES)
+        wait, default = settings.wait, label_of_setting(self._learner.schema, "default_label")
+        rules["wait"], rules["by_count"] = wait.seconds or wait.records, wait.records > 0
+        if self.is_delay and settings.id is None:
+            rules["wait"] = 1  # no other label can follow the delayed one
+        rules["room"], rules["horizon"] = settings.max_waiting, math.inf
+        rules["default"] = self._labels.positions_of([default])[0]
+        rules["has_source"] = isinstance(self.source, LabelFeed)
+        rules["relearns"] = any(each.settings.adaptive for each in self._learners)
+        rules["evaluates"] = self._metrics is not None
+        return rules
+
+    def _scan(self, schema: Schema) -> Iterator[Events]:
+        self._store.layout = self._layout(schema)
+        return self._store.scan(self._state["first"])
+
+    def _layout(self, schema: Schema) -> Layout:
+        return Layout.of(schema, self._learner.classes.names, self._models)
+
+    def _most(self) -> int:
+        size = max(self._store.bytes_per_event, 8 * self._models * len(self._learner.classes), 1)
+        return max(min(_MOST, int(_MOST_BYTES // size)), 1)

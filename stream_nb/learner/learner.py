@@ -43,6 +43,10 @@ class Predictions(NamedTuple):
     truth: Array  # the label's class, or NONE
     evidence: dict[str, Array] | None  # each field's log-likelihoods, by row and class
 
+    def take(self, rows: Array) -> "Predictions":
+        probabilities, *columns = (array.take(rows, axis=0) for array in self[1:6])
+        return Predictions(0, probabilities, columns[0], columns[1], columns[2], columns[3], None)
+
     def likeliest(self, top: int) -> Array:
         """Each row's first `top` classes by probability. Those that are not known come last."""
         return np.argsort(-self.probabilities, axis=1, kind="stable")[:, :top]
@@ -231,10 +235,12 @@ class Learner:
         with_evidence: bool = False,
         at_most: int | None = None,
         before: Callable[[int, int], None] | None = None,
+        only: Array | None = None,
     ) -> Iterator[Predictions]:
         """Score each row, then learn it if it has a label, `at_most` so many rows at a time.
 
-        `before` is told the start and stop of the rows that are next.
+        `before` is told the start and stop of the rows that are next. `only` marks the rows to
+        score, if the predictions for the others mean nothing to the caller.
         """
         truth, labelled = self.admit(batch), batch.rows.steps["label"] != NONE
         rows, classes = self._rows_to_run(batch, truth), len(self.classes)
@@ -245,6 +251,8 @@ class Learner:
             if before:
                 before(start, start + len(part.steps))
             part.steps["slot"] = np.arange(len(part.steps))
+            if only is not None:
+                np.copyto(part.steps["slot"], NONE, where=~only[here])
             scores = Scores.empty(len(part.steps), classes)
             evidence: dict[str, Array] | None = {} if with_evidence else None
             self.run(part, scores, evidence)

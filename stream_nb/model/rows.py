@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_nb.native.arrays import Array
+from stream_nb.native.arrays import NONE, Array
 
 STEP = np.dtype(
     [
@@ -83,3 +83,9 @@ class Scores(NamedTuple):
 
 NO_SCORES = np.zeros((0, 0))  # stands for the likelihoods where no row has a slot
 NO_EVIDENCE = np.zeros((0, 0, 0))  # stands for the (slot, field, class) array when none is wanted
+
+
+def without_taking_back(steps: Array) -> None:
+    """Change steps for river, which learns a provisional label only once it is settled."""
+    np.copyto(steps["label"], NONE, where=(steps["weight"] < 0) | (steps["outcome"] == PROVISIONAL))
+    steps["outcome"], steps["kept"] = FINAL, 0

@@ -4,6 +4,7 @@ import functools
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from stream_nb.connectors.endpoints import Endpoints, is_pipe
@@ -15,11 +16,12 @@ from stream_nb.evaluation.metrics import Metrics
 from stream_nb.evaluation.model_selection import Candidate
 from stream_nb.evaluation.monitor import Monitor
 from stream_nb.formats.format import ReadOptions
-from stream_nb.labels.delay import Delay
+from stream_nb.labels.delay import Delay, DelayedLabels
 from stream_nb.labels.feed import LabelFeed
-from stream_nb.labels.joiner import Joiner
+from stream_nb.labels.joiner import Joiner, Resuming
+from stream_nb.labels.label_queue import LabelQueue
 from stream_nb.learner.learner import Learner
-from stream_nb.pipeline.commit import Checkpointer, Committer
+from stream_nb.pipeline.commit import Checkpointer, Committer, Stateful
 from stream_nb.pipeline.label_input import LabelInput
 from stream_nb.pipeline.open_model import OpenModel
 from stream_nb.pipeline.pipeline import Pipeline, RunStats, Stage
@@ -30,6 +32,7 @@ from stream_nb.pipeline.schema_check import SchemaCheck, expecting
 from stream_nb.pipeline.scoring import LearnOnly, ModelLock, Scorer, TestThenTrain, WithCandidates
 from stream_nb.pipeline.shuffle import shuffled
 from stream_nb.pipeline.typing_stage import TypingStage
+from stream_nb.snapshots.attachments import Attachments
 from stream_nb.snapshots.lineage import Trace
 
 if TYPE_CHECKING:
@@ -46,6 +49,8 @@ class RunConfig:
     strict: bool = False
     until_end: bool = False
     again: bool = False
+    no_labels: bool = False  # confirms that the source of labels is left out
+    end_waits: bool = False  # confirms that a new setting cuts waits short
     stop: threading.Event = field(default_factory=threading.Event)
 
 
@@ -78,7 +83,7 @@ def build_pipeline(config: RunConfig, task: Task, source: Source | None = None) 
     ledger = Ledger(saved.writer.directory, saved.version) if saved else None
     sinks = endpoints.sinks(ledger, task.learning)
     label_input = _label_input(endpoints, task)
-    joiner = _joiner(endpoints, task, label_input)
+    joiner = _joiner(config, task, label_input)
     own_place = saved.writer.directory.store.rejected if saved and task.learning else None
     stats = RunStats()
     committer = _committer(task, endpoints.follow, source, sinks, joiner, label_input, stats)
@@ -91,7 +96,7 @@ def build_pipeline(config: RunConfig, task: Task, source: Source | None = None) 
         rejections=Rejections(sinks, endpoints.rejected_place or own_place, config.strict),
         label_input=label_input,
         joiner=joiner,
-        scorer=_scorer(config, task, joiner),
+        scorer=_scorer(config, task),
         writer=_writer(config, task, sinks, committer, stats),
         sinks=sinks,
         committer=committer,
@@ -158,34 +163,55 @@ def _label_input(endpoints: Endpoints, task: Task) -> LabelInput | None:
     sources, labels, learner = endpoints.sources, endpoints.labels, task.model()
     if not labels:
         return None
+    if learner.settings.id is None:
+        raise SettingsError("A label finds its event by id. Name that field, with --id.")
     if set(sources) & set(labels):
         raise SettingsError("Labels on the same stream are joined anyway. Leave out --labels.")
     at_rest = not endpoints.follow and endpoints.only_files
-    backfill = at_rest and learner.settings.label_wait is not None
-    feed = LabelFeed(learner, any(map(is_pipe, labels)), backfill, endpoints.follow)
+    feed = LabelFeed(
+        learner,
+        is_pipe=any(map(is_pipe, labels)),
+        at_rest=not endpoints.follow and all(Path(name).is_file() for name in labels),
+        backfill=at_rest and learner.settings.label_wait is not None,
+    )
     return LabelInput(endpoints.label_source(), feed)
 
 
-def _joiner(endpoints: Endpoints, task: Task, labels: LabelInput | None) -> Joiner | None:
-    learner = task.model()
-    settings = learner.settings
-    if not (task.learning and (settings.id is not None or labels or task.delay)):
+def _joiner(config: RunConfig, task: Task, labels: LabelInput | None) -> Joiner | None:
+    endpoints, saved, settings = config.endpoints, task.saved_to, task.model().settings
+    if not (task.learning and (settings.id is not None or task.delay)):
         return None
     at_rest = not endpoints.follow and bool(endpoints.source_files)
-    if settings.wait.seconds and settings.time is None and at_rest:
+    if settings.label_wait and settings.wait.seconds and settings.time is None and at_rest:
         raise SettingsError(
             f"In a file, a wait of {settings.label_wait} needs each record's time. Name the field "
             "(--time), or give --label-wait as a number of events."
         )
-    return Joiner(learner, labels.feed if labels else None, task.delay)
+    if task.delay and (labels or settings.label_wait is not None):
+        raise SettingsError("--delay holds back labels that are there. These are late already.")
+    if saved and saved.progress.needs_labels and not (labels or config.no_labels):
+        raise SettingsError(
+            "This model gets its labels from a source of their own, and would miss them all. "
+            "Name that source again, with --labels. If there is none any more, add --no-labels."
+        )
+    learners = [task.model(), *(candidate.learner for candidate in task.candidates)]
+    for learner in () if saved and saved.progress.joiner else learners:
+        learner.model.release_all()  # this run has none of the events that it may have kept
+    return Joiner(
+        learners,
+        task.metrics,
+        labels.feed if labels else DelayedLabels(task.delay) if task.delay else LabelQueue(),
+        saved.writer.attachments if saved else Attachments(),
+        Resuming(saved.reset if saved else (), config.end_waits),
+    )
 
 
-def _scorer(config: RunConfig, task: Task, joiner: Joiner | None) -> Scorer:
+def _scorer(config: RunConfig, task: Task) -> Scorer:
     if not (config.layout or task.metrics or task.comparison):
         return LearnOnly()
     explains = bool(config.layout and config.layout.explain)
-    scorer = TestThenTrain(task.metrics, joiner, explains, task.lock, task.comparison, task.monitor)
-    return WithCandidates(scorer, task.candidates, joiner) if task.candidates else scorer
+    scorer = TestThenTrain(task.metrics, explains, task.lock, task.comparison, task.monitor)
+    return WithCandidates(scorer, task.candidates) if task.candidates else scorer
 
 
 def _writer(
@@ -211,11 +237,15 @@ def _committer(
     labels: LabelInput | None,
     stats: RunStats,
 ) -> Committer:
-    feed = labels.feed if labels else None
-    label_positions = feed.state if feed else dict
+    positions = labels.feed.positions if labels else None
+    label_positions = positions.state if positions else dict
     if task.saved_to is None:
         return Committer(sinks, label_positions)
-    stages = {"metrics": task.metrics, "joiner": joiner, "label_positions": feed, "stats": stats}
-    stateful = {name: stage for name, stage in stages.items() if stage}
+    stages: dict[str, Stateful | None] = {"metrics": task.metrics, "stats": stats}
+    stages |= {"label_positions": positions}
+    stages |= {"joiner": joiner, "label_queue": joiner.source} if joiner else {}
+    stateful = {name: stage for name, stage in stages.items() if stage is not None}
+    progress = task.saved_to.progress.replace(has_label_source=bool(labels))
+    saved = task.saved_to._replace(progress=progress)
     start_moves = source.start_moves or bool(labels and labels.source.start_moves)
-    return Checkpointer(sinks, label_positions, task.saved_to, stateful, start_moves, follows)
+    return Checkpointer(sinks, label_positions, saved, stateful, start_moves, follows)

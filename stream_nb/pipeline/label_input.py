@@ -1,7 +1,6 @@
 """The way of late labels from a source of their own to the joiner's feed."""
 
 import dataclasses
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -14,7 +13,10 @@ from stream_nb.pipeline.reject_rate import check_reject_rate
 from stream_nb.pipeline.schema_check import SchemaCheck, expecting
 from stream_nb.pipeline.threads import Threads
 
-_CURE = "Each record of --labels needs the --id field and the --label field."
+_CURE = (
+    "Each record of --labels needs the --id field, or another (--labels-id), and the --label "
+    "field, or one label for all (--labels-value)."
+)
 
 
 @dataclass(frozen=True)
@@ -32,11 +34,10 @@ class LabelInput:
         config = dataclasses.replace(
             events,
             options=expecting(ReadOptions(), feed.schema),
-            positions=None if events.positions is None else feed.state(),
-            # Events read before a signal still need their labels, but a pipe's writer may be dead.
-            stop=events.stop if feed.from_pipe else threading.Event(),
+            positions=None if events.positions is None else feed.positions.state(),
         )
-        check = SchemaCheck(feed.schema, (), learning=False, needs_label=True)
+        has_value = feed.schema.settings.labels_value is not None
+        check = SchemaCheck(feed.schema, (), learning=False, needs_label=not has_value)
         typed = check_reject_rate(feed.typed(check(self.source.read(config))), _CURE, SettingsError)
         stream = threads.prefetch("labels", with_pause_times(typed), config.stop)
         feed.start(stream, events.stop, refuse)

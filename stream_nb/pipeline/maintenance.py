@@ -40,7 +40,7 @@ def merge_directories(
         ]
         parts = [Checkpoint.from_state(snapshot.state) for snapshot in snapshots]
         if drop_waiting:
-            parts = [Checkpoint(model, progress.replace(joiner=None)) for model, progress in parts]
+            parts = [part.without_events() for part in parts]
         whole = Checkpoint.merged(*parts)
         progress = {each: part.progress for each, part in zip(directories, parts, strict=True)}
         if not again:
@@ -50,7 +50,8 @@ def merge_directories(
         ids = {each.store.address: own.model_id for each, own in progress.items()}
         model_id = ids.get(target.store.address)
         whole = Checkpoint(whole.learner, whole.progress.replace(model_id=model_id))
-        return writer.publish(whole.state() | made_by("merge", *snapshots)), whole.learner.records
+        state = whole.state() | made_by("merge", *snapshots)
+        return writer.publish(state, directories[:1]), whole.learner.records
 
 
 def _check_are_disjoint(parts: Mapping[ModelDirectory, PipelineState]) -> None:

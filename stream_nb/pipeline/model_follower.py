@@ -74,7 +74,7 @@ class ModelFollower:
 
     def _load(self) -> tuple[Version, Learner]:
         snapshot = self._directory.load()
-        learner, self.progress = Checkpoint.from_state(snapshot.state)
+        learner, self.progress = Checkpoint.from_state(snapshot.state).drop_empty_classes()
         change_settings(learner, self._settings, learning=False)
         self._traces[learner] = Trace.of(snapshot)
         return snapshot.version, learner

@@ -27,6 +27,7 @@ class OpenModel(NamedTuple):
     writer: Writer
     every: Span  # between two snapshots
     positions_only: bool = False  # it stays empty, and only holds a predictor's place in its input
+    reset: Collection[str] = ()  # the fields that this run starts afresh
 
 
 def new_learner(settings: Mapping[str, Any]) -> Learner:
@@ -84,7 +85,7 @@ def resume(
     before = learner.settings
     changed = resumed(learner, settings, reset).settings != before or bool(reset)
     log.info("Resuming from snapshot %d, with %s records.", number, f"{learner.records:,}")
-    return OpenModel(learner, progress, number, changed, writer, every)
+    return OpenModel(learner, progress, number, changed, writer, every, reset=reset)
 
 
 def _labelled(learner: Learner) -> Learner:

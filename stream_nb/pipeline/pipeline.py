@@ -17,7 +17,8 @@ from stream_nb.connectors.sink import Sink
 from stream_nb.connectors.source import Origin, Source, SourceBatch, SourceConfig, SourceStream
 from stream_nb.errors import StreamNBError
 from stream_nb.labels.idle import Idle, with_idle_times
-from stream_nb.labels.joiner import Joiner, Plan
+from stream_nb.labels.joiner import Joiner
+from stream_nb.labels.plan import Plan
 from stream_nb.native.arrays import NONE
 from stream_nb.pipeline.commit import Committer
 from stream_nb.pipeline.label_input import LabelInput
@@ -164,8 +165,8 @@ class Pipeline:
             with self.committer.processing(part), size.timed(part.size):
                 if part.size:
                     self.rejections.add(part)
-                    plan = self.joiner.plan(part) if self.joiner else None
-                    self._score(plan.batch if plan else part, plan)
+                    for plan in self.joiner.plans(part) if self.joiner else [None]:
+                        self._score(part, plan)
             self.stats.add(part)
             self._between_batches()
             yield part
@@ -174,15 +175,17 @@ class Pipeline:
 
     def _between_batches(self) -> None:
         if self.label_input:
-            self.stats.set_late_labels(self.label_input.feed.done)
+            self.stats.set_late_labels(self.label_input.feed.read)
         self.committer.between_batches()
 
     def _process_labels(self, joiner: Joiner, idle: Idle) -> None:
         with self.committer.processing_labels(lambda: joiner.progress):
-            if plan := joiner.plan_meanwhile(idle.events_ended):
+            for plan in joiner.plans_meanwhile(idle.events_ended):
                 self._score(plan.batch, plan)
 
     def _score(self, batch: TypedBatch, plan: Plan | None) -> None:
+        if plan:
+            batch = batch._replace(typed=plan.typed_for(batch.learner))
         for scored in self.scorer.run(batch, plan):
             if self.writer:
                 self.writer.write(scored)

@@ -175,4 +175,4 @@ def _record_counts(pipeline: Pipeline) -> dict[str, Any]:
     counts["misfits"] = pipeline.rejections.misfits
     if joiner and metrics:  # an event that got its label later is not unlabelled
         counts["unlabelled"] = joiner.events - metrics.records
-    return counts | ({"late": joiner.counts} if joiner and not joiner.delay else {})
+    return counts | ({"late": joiner.counts} if joiner and not joiner.is_delay else {})

@@ -13,10 +13,10 @@ from stream_nb.batches import ScoredBatch, TypedBatch
 from stream_nb.evaluation.metrics import Metrics
 from stream_nb.evaluation.model_selection import Candidate
 from stream_nb.evaluation.monitor import Monitor
-from stream_nb.labels.event_store import EventStore
-from stream_nb.labels.joiner import Joiner, Plan
+from stream_nb.labels.plan import Plan
 from stream_nb.learner.explanation import explain
 from stream_nb.learner.learner import Predictions
+from stream_nb.model.rows import SETTLES, without_taking_back
 
 if TYPE_CHECKING:
     from stream_nb.evaluation.crosscheck.comparison import Comparison
@@ -58,7 +58,6 @@ class TestThenTrain(Scorer):
     """Each record is scored before it is learned. One without a label is only scored."""
 
     metrics: Metrics | None = None
-    joiner: Joiner | None = None
     explains: bool = False
     lock: ModelLock = field(default_factory=ModelLock)
     comparison: "Comparison | None" = None  # with river, after every record
@@ -67,6 +66,8 @@ class TestThenTrain(Scorer):
     def run(self, batch: TypedBatch, plan: Plan | None) -> Iterator[ScoredBatch]:
         learner, typed = batch.learner, batch.typed
         explanations: list[Any] = []
+        if self.comparison:
+            without_taking_back(typed.rows.steps)
 
         def before_next(start: int, stop: int) -> None:
             if self.monitor:
@@ -85,6 +86,7 @@ class TestThenTrain(Scorer):
             with_evidence=bool(self.comparison),
             at_most=1 if one_by_one else self.lock.max_rows,
             before=before_next,
+            only=plan.fresh if plan and not self.comparison else None,
         )
         while True:
             with self.lock:
@@ -106,14 +108,19 @@ class TestThenTrain(Scorer):
         typed, size = batch.typed, len(predictions.choices)
         here = slice(predictions.start, predictions.start + size)
         rows, learned = typed.accepted[here], np.full(size, learned_before)
-        if batch.learner.records > learned_before:
-            learns = predictions.labelled & (typed.rows.steps["weight"][here] > 0)
-            learned[1:] += learns[:-1].cumsum()
+        if plan or batch.learner.records > learned_before:
+            steps = typed.rows.steps[here]
+            learns = np.sign(steps["weight"]) * (
+                predictions.labelled & (steps["outcome"] != SETTLES)
+            )
+            learned[1:] += learns[:-1].cumsum().astype(np.int64)
         if self.comparison:
             self.comparison.check(typed, predictions, batch.source.place)
-        if plan and self.joiner:
-            rows, predictions = self.joiner.evaluate(plan, predictions, self.metrics)
-            learned = learned[plan.fresh[here]]
+        if plan:
+            if self.metrics:
+                plan.evaluate(predictions, self.metrics, batch.learner, model=0)
+            fresh = np.flatnonzero(plan.fresh[here])
+            rows, learned, predictions = rows[fresh], learned[fresh], predictions.take(fresh)
         elif self.metrics:
             self.metrics.update(predictions)
         if self.monitor:
@@ -124,27 +131,27 @@ class TestThenTrain(Scorer):
 class WithCandidates(Scorer):
     """Also feeds each batch to further models, in threads, since their loops release the GIL."""
 
-    def __init__(
-        self, scorer: Scorer, candidates: Sequence[Candidate], joiner: Joiner | None
-    ) -> None:
-        self._scorer, self._joiner, self.metrics = scorer, joiner, scorer.metrics
-        self._candidates = [(each, joiner.add_store() if joiner else None) for each in candidates]
+    def __init__(self, scorer: Scorer, candidates: Sequence[Candidate]) -> None:
+        self._scorer, self._candidates, self.metrics = scorer, candidates, scorer.metrics
         for handler in logging.getLogger("stream_nb").handlers:
             handler.addFilter(_is_not_from_a_candidate)
 
     def run(self, batch: TypedBatch, plan: Plan | None) -> Iterator[ScoredBatch]:
         with ThreadPoolExecutor(os.cpu_count(), _CANDIDATE_THREAD) as pool:
-            running = [pool.submit(self._feed, *each, batch, plan) for each in self._candidates]
+            running = [
+                pool.submit(self._feed, number, candidate, batch, plan)
+                for number, candidate in enumerate(self._candidates, 1)
+            ]
             yield from self._scorer.run(batch, plan)
             for future in running:
                 future.result()
 
-    def _feed(
-        self, candidate: Candidate, store: EventStore | None, batch: TypedBatch, plan: Plan | None
-    ) -> None:
-        for predictions in candidate.score_and_learn(batch.typed):
-            if self._joiner and plan:
-                self._joiner.evaluate(plan, predictions, candidate.metrics, store)
+    @staticmethod
+    def _feed(number: int, candidate: Candidate, batch: TypedBatch, plan: Plan | None) -> None:
+        typed = plan.typed_for(candidate.learner) if plan else batch.typed
+        for predictions in candidate.score_and_learn(typed, plan.fresh if plan else None):
+            if plan:
+                plan.evaluate(predictions, candidate.metrics, candidate.learner, number)
             else:
                 candidate.metrics.update(predictions)
 

@@ -11,7 +11,7 @@ from stream_nb.connectors.source import numbering
 from stream_nb.errors import RecordError
 from stream_nb.evaluation.monitor import Monitor
 from stream_nb.formats.format import TextTable
-from stream_nb.labels.arrivals import event_key
+from stream_nb.labels.arrivals import id_text
 from stream_nb.learner.explanation import explain
 from stream_nb.learner.learner import Learner, Predictions
 from stream_nb.model.rows import Rows, Scores
@@ -206,7 +206,7 @@ def _id_and_label(record: Record, schema: Schema) -> tuple[Any, Any]:
 
 def _is_event(id_: Any, label: Any, schema: Schema) -> bool:
     try:
-        return event_key(id_) is not None and schema.labels.read(label) is None
+        return bool(id_text(id_)) and schema.labels.read(label) is None
     except RecordError:
         return False
 

@@ -5,13 +5,14 @@ import logging
 import os
 import re
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from stream_nb.errors import SettingsError, SnapshotError
 from stream_nb.snapshots import format as snapshot_format
 from stream_nb.snapshots.atomic import replacing
+from stream_nb.snapshots.attachments import Attachments
 from stream_nb.snapshots.format import DamagedError
 from stream_nb.snapshots.local import Folder
 from stream_nb.snapshots.store import Store, explained
@@ -99,6 +100,7 @@ class Writer:
 
     def __init__(self, directory: ModelDirectory) -> None:
         self.directory, self._number = directory, directory.next_number()
+        self.attachments = Attachments(directory.store)
 
     def new_model_id(self) -> str:
         """The id for a model that has none in a snapshot. After a crash it is the same again."""
@@ -111,10 +113,10 @@ class Writer:
                     file.write(secrets.token_hex(_ID_BYTES).encode())
             return path.read_text()
 
-    def publish(self, state: dict[str, Any]) -> Version:
+    def publish(self, state: dict[str, Any], sources: Sequence[ModelDirectory] = ()) -> Version:
         """Store a state as the newest version, and remove the versions that have expired.
 
-        A model that has no id yet gets one.
+        A model that has no id yet gets one. Attachments that it lacks are copied from `sources`.
         """
         directory, store = self.directory, self.directory.store
         if "progress" in state and not state["progress"].get("model_id"):
@@ -122,6 +124,8 @@ class Writer:
         with explained(f"write a snapshot to {directory}"):
             if directory.next_number() > self._number:  # its number may be free again, by expiry
                 raise self._conflict()
+            files = state.get("progress", {}).get("attachments", [])
+            before = self.attachments.publish(self._number, files, [s.store for s in sources])
             try:
                 store.create(self._number, lambda file: snapshot_format.write(file, state))
             except FileExistsError:
@@ -129,8 +133,9 @@ class Writer:
             versions = directory.require_model()
             if versions[-1].number != self._number:
                 raise self._conflict()
-            for old in expired(versions):
+            for old in (gone := expired(versions)):
                 store.remove(old)
+            self.attachments.collect(before, files, {*versions} - {*gone})
         self._number += 1
         return versions[-1]
 

@@ -18,7 +18,7 @@ import xxhash
 
 from stream_nb.errors import SnapshotError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _MAGIC = b"STREAMNB"
 _PREAMBLE = struct.Struct("<8sIQ")

@@ -9,19 +9,23 @@ from typing import BinaryIO
 
 from stream_nb.errors import SnapshotError
 from stream_nb.snapshots.atomic import PARTIAL, replacing, sync_directory
-from stream_nb.snapshots.store import REJECTED, explained
+from stream_nb.snapshots.store import ATTACHMENTS, REJECTED, Store, explained
 from stream_nb.snapshots.versions import Version, file_name
 
 
-class Folder:
+class Folder(Store):
     """A `Store` on the local file system."""
 
     remote = False
 
     def __init__(self, path: Path) -> None:
-        self.path = path.expanduser()
+        self._path = path.expanduser()
         self.name, self.address = str(self.path), str(self.path.resolve())
         self.rejected = str(self.path / REJECTED)
+
+    @property
+    def path(self) -> Path:
+        return self._path
 
     def versions(self) -> dict[Version, int]:
         found = {}
@@ -48,6 +52,18 @@ class Folder:
 
     def remove(self, version: Version) -> None:
         (self.path / version.name).unlink(missing_ok=True)
+
+    def attachments(self) -> set[str]:
+        return {file.name for file in self.path.glob(f"{ATTACHMENTS}/*")}
+
+    def attach(self, name: str) -> None:
+        return
+
+    def fetch(self, name: str) -> Path:
+        return self.path / ATTACHMENTS / name
+
+    def detach(self, name: str) -> None:
+        self.fetch(name).unlink(missing_ok=True)
 
 
 @contextlib.contextmanager

@@ -21,15 +21,16 @@ import xxhash
 from botocore.exceptions import BotoCoreError, ClientError
 
 from stream_nb.errors import SnapshotError
+from stream_nb.snapshots.atomic import replacing
 from stream_nb.snapshots.local import folder_lock
-from stream_nb.snapshots.store import REJECTED, explained
+from stream_nb.snapshots.store import ATTACHMENTS, REJECTED, Store, explained
 from stream_nb.snapshots.versions import Version, file_name
 
 _CHECK = "Check AWS_ENDPOINT_URL, the credentials and the bucket's name"
 _CONFLICT_PAUSES = (0.1, 0.3, 1.0, 3.0, 5.0)  # seconds before each further try
 
 
-class Bucket:
+class Bucket(Store):
     """A `Store` under a prefix of an S3 bucket."""
 
     remote = True
@@ -75,6 +76,11 @@ class Bucket:
         with folder_lock(self.path, self.name):
             (self.path / REJECTED).unlink(missing_ok=True)  # what no snapshot covers is read again
             self._uploaded, self._has_published = 0, False
+            if copies := list(self.path.glob(f"{ATTACHMENTS}/*")):
+                stored = self.attachments()  # another machine may have erased some meanwhile
+                for copy in copies:
+                    if copy.name not in stored:
+                        copy.unlink()
             yield
 
     def create(self, number: int, write: Callable[[BinaryIO], None]) -> None:
@@ -96,6 +102,32 @@ class Bucket:
     def remove(self, version: Version) -> None:
         with _as_os_errors():
             self._s3.rm_file(f"{self.name}/{version.name}")
+
+    def attachments(self) -> set[str]:
+        with _as_os_errors():
+            return {Path(key).name for key in self._s3.find(f"{self.name}/{ATTACHMENTS}/")}
+
+    def attach(self, name: str) -> None:
+        with _as_os_errors():
+            self._s3.put_file(str(self.path / ATTACHMENTS / name), self._key_of(name))
+
+    def fetch(self, name: str) -> Path:
+        if not (path := self.attachment_folder() / name).exists():
+            with (
+                _as_os_errors(),
+                self._s3.open(self._key_of(name)) as file,
+                replacing(path) as copy,
+            ):
+                shutil.copyfileobj(file, copy)
+        return path
+
+    def detach(self, name: str) -> None:
+        with _as_os_errors():
+            self._s3.rm_file(self._key_of(name))
+        (self.path / ATTACHMENTS / name).unlink(missing_ok=True)
+
+    def _key_of(self, name: str) -> str:
+        return f"{self.name}/{ATTACHMENTS}/{name}"
 
     def _upload(self, key: str, write: Callable[[BinaryIO], object]) -> None:
         """Create an object, or raise FileExistsError if another writer has.

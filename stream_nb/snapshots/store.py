@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import BinaryIO, Protocol
 
 from stream_nb.errors import SnapshotError
+from stream_nb.snapshots.atomic import sync_directory
 from stream_nb.snapshots.versions import Version
 
 REJECTED = "rejected.jsonl"
+ATTACHMENTS = "events"
 
 
 class Store(Protocol):
@@ -36,6 +38,25 @@ class Store(Protocol):
         """Add a version, whole or not at all. Raises FileExistsError if its number is taken."""
 
     def remove(self, version: Version) -> None: ...
+
+    def attachment_folder(self) -> Path:
+        """Where attachments are written and read. Only the owner can look into it."""
+        (folder := self.path / ATTACHMENTS).mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder.chmod(0o700)  # a copy of the directory may have lost that
+        sync_directory(self.path)
+        return folder
+
+    def attachments(self) -> set[str]:
+        """The names of those that are stored."""
+
+    def attach(self, name: str) -> None:
+        """Store a file that has been written to the `attachment_folder`."""
+
+    def fetch(self, name: str) -> Path:
+        """A stored attachment on this machine. It may raise FileNotFoundError."""
+
+    def detach(self, name: str) -> None:
+        """Remove an attachment."""
 
 
 @contextmanager

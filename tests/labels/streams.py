@@ -1,10 +1,15 @@
 """Streams of events and labels, and what a learner that joins them should do."""
 
 import json
+import math
 import random
+from dataclasses import dataclass
+
+import pytest
 
 from stream_nb import NaiveBayes
 
+KINDS = {"amount": "numeric", "shop": "categorical", "note": "text"}
 FIELDS = ["--numeric", "amount", "--categorical", "shop", "--text", "note"]
 FLAGS = ["--label", "y", "--id", "id", *FIELDS]
 
@@ -22,60 +27,99 @@ def label(key, y, at=None):
     return {"id": key, "y": y, **({} if at is None else {"at": at})}
 
 
-def jumble(seed, size=300):
-    """In order of time. Labels come first, late, twice or never, and some events come twice."""
+def jumble(seed, size=150):
+    """In order of time. Labels come first, late, twice or never, and are corrected. Events come
+    twice, share an id with another, and have wild amounts."""
     rng, records = random.Random(seed), []
-    for key in range(size):
-        at, y = 1000 + key + rng.random(), rng.choice(["ok", "fraud", "odd"][: 2 + (key > 99)])
-        amount, note = rng.gauss(len(y), 1), f"{y} {rng.choice('abc')} {rng.choice('xyz')}"
-        seen = event(f"e{key}", at, amount, shop=rng.choice(["n", "s", y]), note=note)
+    for number in range(size):
+        classes = ["ok", "ok", "fraud", "odd"][: 3 + (number > size / 3)]
+        at, y = 1000 + number + rng.random(), rng.choice(classes)
+        key = f"e{max(number - rng.choice([0] * 9 + [3]), 0)}"
+        amount = rng.gauss(len(y), 1) * rng.choice([1] * 30 + [1e9])
+        note = f"{y} {rng.choice('abc')} w{rng.randrange(size)}"
+        seen = event(key, at, amount, shop=rng.choice(["n", "s", y]), note=note)
         records += [seen | {"y": y}] if rng.random() < 0.1 else [seen]
-        records += [seen | {"at": at + rng.uniform(0, 50)}] if rng.random() < 0.05 else []
-        for _ in range(rng.choice([0, 1, 1, 1, 2])):
-            records.append(label(f"e{key}", y, at + rng.uniform(-10, 40)))
-            y = "ok"
+        if rng.random() < 0.1:
+            records.append(seen | {"at": at + rng.uniform(0, 50)} | rng.choice([{}, {"y": y}]))
+        for _ in range(rng.choice([0, 1, 1, 1, 2, 3])):
+            records.append(label(key, y, at + rng.uniform(-10, 40)))
+            y = rng.choice(classes)
     return sorted(records, key=lambda record: record["at"])
 
 
-class Reference:
-    """The rules, one record at a time, on the Python interface."""
+def assert_same_statistics(model, expected):
+    """The prior is left out: with a default label, it goes by the events that are old enough."""
+    assert model.records == expected.records
+    assert model.inspect()["classes"] == pytest.approx(expected.inspect()["classes"], rel=1e-9)
+    ours, theirs = model.inspect()["fields"], expected.inspect()["fields"]
+    for y, moments in theirs["amount"]["classes"].items():
+        assert ours["amount"]["classes"][y] == pytest.approx(moments, rel=1e-9)
+    for name in ("shop", "note"):
+        assert ours[name]["distinct"] == theirs[name]["distinct"]
 
-    def __init__(self, records, wait=float("inf"), default=None):
-        fields = {"amount": "numeric", "shop": "categorical", "note": "text"}
-        self.model, self._fields = NaiveBayes(fields=fields), fields
-        self.predictions, self.verdicts, self._waits = [], [], wait < float("inf")
-        self._waiting, self._early, self._done = {}, {}, set()
+
+@dataclass
+class Event:
+    key: str
+    x: dict
+    at: float
+    predicted: str | None
+    y: str | None = None
+    settled: bool = False
+
+
+class Reference:
+    """The rules, one record at a time. Each prediction comes from a model learned from scratch."""
+
+    def __init__(self, records, wait=math.inf, default=None, predicts=True, **settings):
+        self.events, self.predictions, self._early = [], [], {}
+        self._default, self._predicts, self._settings = default, predicts, settings
         for record in records:
-            for key, (seen, _) in list(self._waiting.items()):
-                if seen["at"] + wait <= record["at"]:
-                    self._finish(key, default)
+            for each in self.events:
+                each.settled = each.at + wait <= record["at"]
             self._take(record)
+
+    @property
+    def verdicts(self):
+        return [each.predicted == each.y for each in self.events if each.y]
+
+    def model(self, **settings):
+        model = NaiveBayes(KINDS, **self._settings, **settings)
+        for each in self.events:
+            if each.y:
+                model.learn_one(each.x | {"at": each.at} if self._settings else each.x, each.y)
+        return model
 
     def _take(self, record):
         key, y = record["id"], record.get("y")
-        known = key in self._waiting or key in self._done
-        if y and (known or "amount" not in record):
-            if key in self._waiting:
-                self._finish(key, y)
-            elif not known:
-                self._early.setdefault(key, y)
-            return
-        x = self._features(record)
-        self.predictions.append((key, self.model.predict_proba_one(x)))
-        if not known:
-            self._waiting[key] = record, self.model.predict_one(x)
-            if key in self._early:
-                self._finish(key, self._early.pop(key))
-            elif y:
-                self._finish(key, y)
-                self._done -= set() if self._waits else {key}
+        x = {name: record[name] for name in KINDS if name in record}
+        same = [each for each in self.events if each.key == key and x in ({}, each.x)]
+        if y and same:
+            same[-1].y = same[-1].y if same[-1].settled else y
+        elif not x:
+            self._early[key] = y
+        else:
+            posterior = self._posterior(x) if self._predicts else {}
+            self.predictions.append((key, posterior))
+            if not same:
+                early, predicted = (
+                    self._early.pop(key, None),
+                    max(posterior or [None], key=posterior.get),
+                )
+                self.events.append(
+                    Event(key, x, record["at"], predicted, y or early or self._default)
+                )
 
-    def _finish(self, key, y):
-        record, predicted = self._waiting.pop(key)
-        self._done.add(key)
-        if y:
-            self.verdicts.append(predicted == y)
-            self.model.learn_one(self._features(record), y)
-
-    def _features(self, record):
-        return {name: record[name] for name in self._fields}
+    def _posterior(self, x):
+        if not self._default:
+            return self.model().predict_proba_one(x)
+        labels, old = [e.y for e in self.events], [e.y for e in self.events if e.settled]
+        prior = {y: labels.count(y) / len(labels) for y in labels}
+        for y in prior.keys() - {self._default}:
+            if len(old) * prior[y] >= 1:
+                prior[y] = max(prior[y], old.count(y) / len(old))
+        if self._default in prior:
+            prior[self._default] += 1 - sum(prior.values())
+        likelihoods = self.model(priors="uniform").predict_proba_one(x)
+        total = sum(prior[y] * likelihoods[y] for y in prior)
+        return {y: prior[y] * likelihoods[y] / total for y in prior}

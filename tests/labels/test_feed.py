@@ -49,14 +49,13 @@ def pipe():
 @pytest.mark.parametrize("piped", [False, True])
 def test_past_events_wait_for_a_slow_pipe_of_labels(tmp_path, monkeypatch, piped):
     events, records = tmp_path / "events", [event(key, at=key) for key in range(20)]
-    monkeypatch.setattr("stream_nb.labels.feed._SILENCE", 60 if piped else 0)
     if piped:
         os.mkfifo(events)
         threading.Thread(target=write, args=(events, records), daemon=True).start()
     else:
         write(events, records)
-    asked, peek = threading.Event(), LabelFeed.peek
-    monkeypatch.setattr(LabelFeed, "peek", lambda *a, **k: asked.set() or peek(*a, **k))
+    asked, due = threading.Event(), LabelFeed.due
+    monkeypatch.setattr(LabelFeed, "due", lambda *a, **k: asked.set() or due(*a, **k))
     os.mkfifo(labels := tmp_path / "labels")
 
     def send_late():
@@ -66,29 +65,25 @@ def test_past_events_wait_for_a_slow_pipe_of_labels(tmp_path, monkeypatch, piped
             print(json.dumps(label(3, "bad", 4)), file=file)
 
     threading.Thread(target=send_late, daemon=True).start()
-    run("learn", events, "--labels", labels, *WAITING, "--model", tmp_path / "m")
-    assert classes(tmp_path / "m") == {"ok": 14, "bad": 1}
+    done = run("learn", events, "--labels", labels, *WAITING, "--model", tmp_path / "m")
+    assert classes(tmp_path / "m") == {"ok": 19, "bad": 1}
+    assert "5 waiting, 1 joined, 14 defaulted" in done.stderr
 
 
-def test_a_signal_while_events_wait_for_a_pipe_gives_no_default(tmp_path, monkeypatch):
-    events = write(tmp_path / "e.jsonl", [event(key, at=key) for key in range(20)])
-    signal_at_the_first(monkeypatch, Joiner, "plan")
-    with pipe() as (labels, _):
-        run("learn", events, "--labels", labels, *WAITING, "--model", tmp_path / "m", status=1)
-    assert not list((tmp_path / "m").glob("*.snapshot"))
-
-
-def test_events_read_before_a_signal_get_their_labels_from_a_file(tmp_path, monkeypatch):
+@pytest.mark.parametrize("piped", [False, True])
+def test_a_signal_ends_no_wait_whose_label_is_still_unread(tmp_path, monkeypatch, piped):
     events = write(tmp_path / "e.jsonl", [event(key, at=100 + key) for key in range(20)])
     older = [label(f"old{key}", "bad", 1) for key in range(1500)]
-    for part in range(6):  # more than is read ahead
+    for part in range(6):
         write(tmp_path / f"labels{part}.jsonl", older[part::6])
     write(tmp_path / "labels6.jsonl", [label(3, "bad", 104)])
-    signal_at_the_first(monkeypatch, Joiner, "plan")
-    with pipe():
-        options = ("--labels", tmp_path / "labels*.jsonl", "--model", tmp_path / "m")
-        run("learn", events, *WAITING, *options)
-    assert classes(tmp_path / "m") == {"ok": 14, "bad": 1}
+    signal_at_the_first(monkeypatch, Joiner, "plans")
+    files, model = tmp_path / "labels*.jsonl", ("--model", tmp_path / "m")
+    with pipe() as (silent, _):
+        done = run("learn", events, *WAITING, "--labels", silent if piped else files, *model)
+    assert "20 waiting" in done.stderr
+    run("learn", events, "--labels", files, *model)
+    assert classes(tmp_path / "m") == {"ok": 19, "bad": 1}
 
 
 def test_labels_taken_out_of_a_pipe_survive_a_signal(tmp_path, monkeypatch):
@@ -101,7 +96,7 @@ def test_labels_taken_out_of_a_pipe_survive_a_signal(tmp_path, monkeypatch):
 
 
 def test_a_replay_that_is_stopped_says_so_and_meets_no_limit(monkeypatch):
-    signal_at_the_first(monkeypatch, Joiner, "plan")
+    signal_at_the_first(monkeypatch, Joiner, "plans")
     with pipe() as (events, send):
         send(event(1, y="a"), event(2, y="a"))
         done = run("replay", events, *FLAGS, "--min-accuracy", 0.1, "--json", status=1)

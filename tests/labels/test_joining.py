@@ -3,8 +3,18 @@ import random
 
 import pytest
 
+from stream_nb import NaiveBayes
 from tests.cli import run
-from tests.labels.streams import FLAGS, Reference, event, jumble, label, write
+from tests.labels.streams import (
+    FLAGS,
+    KINDS,
+    Reference,
+    assert_same_statistics,
+    event,
+    jumble,
+    label,
+    write,
+)
 
 WAITING = ["--time", "at", "--label-wait", "25s", "--default-label", "ok"]
 
@@ -22,15 +32,16 @@ def assert_predictions(path, reference):
     lines = [json.loads(line) for line in path.read_text().splitlines()]
     assert [line["id"] for line in lines] == [key for key, _ in reference.predictions]
     for line, (_, expected) in zip(lines, reference.predictions, strict=True):
-        assert line["probabilities"] == pytest.approx(expected, abs=1e-12)
+        assert {y: p for y, p in line["probabilities"].items() if p or y in expected} == (
+            pytest.approx(expected, abs=1e-9)
+        )
 
 
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("waits", [False, True])
-def test_each_event_is_predicted_on_arrival_and_scored_when_its_label_comes(tmp_path, seed, waits):
+@pytest.mark.parametrize("default", [None, "ok"])
+def test_each_event_is_predicted_on_arrival_and_scored_by_its_last_label(tmp_path, seed, default):
     records, out = jumble(seed), tmp_path / "out.jsonl"
-    reference = Reference(records, 25, "ok") if waits else Reference(records)
-    flags = WAITING if waits else ["--ignore", "at"]
+    reference, flags = Reference(records, 25, default), WAITING[: 6 if default else 4]
     source = write(tmp_path / "in.jsonl", records)
     report = run("replay", source, *FLAGS, *flags, "--output", out, "--json").json
     assert_predictions(out, reference)
@@ -39,28 +50,43 @@ def test_each_event_is_predicted_on_arrival_and_scored_when_its_label_comes(tmp_
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_stopping_anywhere_and_any_batching_change_nothing(tmp_path, seed):
+def test_stopping_anywhere_and_any_batching_change_nothing(tmp_path, monkeypatch, seed):
     records, rng, out = jumble(seed), random.Random(seed), tmp_path / "out.jsonl"
     for stop in [*sorted(rng.sample(range(1, len(records)), 5)), len(records)]:
         every = rng.choice([17, 50, 1000])
+        monkeypatch.setattr("stream_nb.labels.joiner._MOST", rng.choice([1, 3, 1000]))
         learn(tmp_path, records[:stop], *WAITING, "--output", out, "--snapshot-every", every)
-    assert_predictions(out, Reference(records, 25, "ok"))
+    reference = Reference(records, 25, "ok")
+    assert_predictions(out, reference)
+    assert_same_statistics(NaiveBayes.load(tmp_path / "m"), reference.model())
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_labels_from_their_own_source_act_as_if_they_were_in_the_stream(tmp_path, seed):
-    records, out = jumble(seed), tmp_path / "out.jsonl"
+@pytest.mark.parametrize("flags", [[], ["--adaptive"], ["--half-life", "40s"]])
+def test_the_model_is_the_one_learned_from_the_last_labels(tmp_path, seed, flags):
+    records = jumble(seed, 400)
+    learn(tmp_path, records, *WAITING, *flags, "--snapshot-every", 100)
+    fading = {"half_life": "40s", "time": "at"} if "40s" in flags else {}
+    expected = Reference(records, 25, "ok", predicts=False, **fading).model()
+    assert_same_statistics(NaiveBayes.load(tmp_path / "m"), expected)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_labels_from_their_own_source_act_as_if_they_were_in_the_stream(
+    tmp_path, monkeypatch, seed
+):
+    records, out = [r for r in jumble(seed) if not {"amount", "y"} <= {*r}], tmp_path / "out.jsonl"
     events = [record for record in records if "amount" in record]
     labels = tmp_path / "labels.csv"
     rows = [f"{r['id']};{r['y']};{r['at']};by phone" for r in records if "amount" not in r]
+    random.Random(seed).shuffle(rows)
     labels.write_text("\n".join(["ID;y;at;amount", *rows]))
+    monkeypatch.setattr("stream_nb.labels.joiner._MOST", [1, 4, 1000][seed])
     learn(tmp_path, events, *WAITING, "--labels", labels, "--output", out)
     reference = Reference(records, 25, "ok")
     assert_predictions(out, reference)
-    assert sum(classes(tmp_path).values()) == len(reference.verdicts)
-    before = classes(tmp_path)
     learn(tmp_path, events, "--labels", labels)
-    assert classes(tmp_path) == before
+    assert_same_statistics(NaiveBayes.load(tmp_path / "m"), reference.model())
 
 
 def test_labels_may_come_in_a_later_run(tmp_path):
@@ -70,8 +96,8 @@ def test_labels_may_come_in_a_later_run(tmp_path):
     assert "Warning" not in done.stderr
     more = write(tmp_path / "more.jsonl", [label(2, "b"), label(0, "b")])
     result = learn(tmp_path, events, "--labels", more)
-    assert classes(tmp_path) == {"a": 1, "b": 2}
-    assert "2 waiting, 3 joined, 1 surplus labels" in result.stderr
+    assert classes(tmp_path) == {"b": 3}
+    assert "2 waiting, 3 joined, 1 corrected" in result.stderr
 
 
 def test_the_prediction_that_is_scored_is_the_one_made_at_the_time(tmp_path):
@@ -84,37 +110,78 @@ def test_the_prediction_that_is_scored_is_the_one_made_at_the_time(tmp_path):
     assert (after["records"], after["right"]) == (before["records"] + 1, before["right"] + 1)
 
 
-def test_what_is_dropped_for_room_is_counted_and_never_labelled(tmp_path):
+def test_without_room_the_oldest_waits_end_early_and_no_class_is_lost(tmp_path):
     events = [event(key, at=key) for key in range(5)]
-    records = [*events, label(1, "bad", 6), label(4, "bad", 7), label("other", "bad", 99)]
+    records = [*events, label(1, "bad", 6), label(4, "bad", 7)]
     result = learn(tmp_path, records, *WAITING, "--max-waiting", 3)
-    assert classes(tmp_path) == {"bad": 1, "ok": 2}
-    assert "2 dropped" in result.stderr
-    assert "--max-waiting" in result.stderr
+    assert classes(tmp_path) == {"bad": 1, "ok": 4}
+    assert "2 ended early for room, 1 too late" in result.stderr
+    assert "Raise --max-waiting" in result.stderr
 
 
-def test_an_event_whose_early_label_was_dropped_does_not_get_the_default(tmp_path):
-    labels = [label(key, "bad", 0) for key in range(3)]
-    learn(tmp_path, [*labels, event(0, 1), label(1, "bad", 99)], *WAITING, "--max-waiting", 2)
-    assert classes(tmp_path) == {}
-
-
-def test_an_event_that_is_itself_late_can_still_get_its_label(tmp_path):
+def test_an_event_that_is_itself_late_still_waits_a_whole_wait(tmp_path):
     records = [event("new", 1000), event("old", 10), event("older", 5)]
-    learn(tmp_path, [*records, label("old", "bad", 20), label("older", "bad", 50)], *WAITING)
-    assert classes(tmp_path) == {"bad": 1, "ok": 1}
+    learn(tmp_path, [*records, label("old", "bad", 1020), label("older", "bad", 1030)], *WAITING)
+    assert classes(tmp_path) == {"bad": 1, "ok": 2}
+
+
+def test_one_chargeback_does_not_make_the_next_payment_fraud(tmp_path):
+    records = [event(1, 0, 900), event(0, 0, 5), label(1, "fraud", 2), event(2, 3, 3)]
+    assert learn(tmp_path, records, *WAITING, "--output", "-").lines[-1]["prediction"] == "ok"
+
+
+def test_a_message_that_is_sent_twice_and_corrected_counts_once(tmp_path):
+    learn(tmp_path, [{"id": "m", "note": "cheap pills", "y": y} for y in ("spam", "spam", "ham")])
+    assert classes(tmp_path) == {"ham": 1}
+
+
+def test_records_that_share_an_id_and_differ_all_count(tmp_path):
+    records = [event(n % 10, amount=n % 70, y="ab"[n % 2]) for n in range(100)]
+    assert "30 repeated" in learn(tmp_path, records).stderr
+    assert classes(tmp_path) == {"a": 35, "b": 35}
+
+
+def test_a_label_may_bring_a_reason_and_repeat_a_value_of_its_event(tmp_path):
+    records = [event(1, 1, 5.0, shop="n"), event(1, 2, 5.0, y="bad", why="call")]
+    learn(tmp_path, [*records, label(1, "worse", 3) | {"why": "mail"}], *WAITING)
+    assert classes(tmp_path) == {"worse": 1}
+
+
+def test_a_label_finds_its_event_though_the_time_is_a_feature(tmp_path):
+    records = [event(1, "2026-08-01T10:00:00Z"), label(1, "bad", "2026-08-02T23:00:00Z")]
+    learn(tmp_path, records, "--time", "at", "--calendar", "at")
+    assert classes(tmp_path) == {"bad": 1}
+
+
+@pytest.mark.parametrize("key", ["é" * 3, "x" * 100])
+def test_any_text_can_be_an_id(tmp_path, key):
+    learn(tmp_path, [event(key), event(key + "x"), label(f" {key} ", "bad")])
+    assert classes(tmp_path) == {"bad": 1}
+
+
+def test_corrections_outlast_a_change_of_kind(tmp_path):
+    events = [event(n, code=n % 3, y="a") for n in range(20)]
+    learn(tmp_path, [*events, label(1, "b")])
+    learn(tmp_path, [event(n, code=f"c{n % 3}", y="a") for n in range(20, 40)], name="more.jsonl")
+    learn(tmp_path, [label(1, "a"), label(2, "b")], name="labels.jsonl")
+    model = NaiveBayes.load(tmp_path / "m")
+    records = [event(n, code=n % 3 if n < 20 else f"c{n % 3}") for n in range(40)]
+    expected = NaiveBayes(KINDS | {"id": "ignored"})
+    expected.learn_many(records, ["ab"[n == 2] for n in range(40)])
+    for x in ({"code": 2}, {"code": 1}, {"code": "c1"}):
+        assert model.predict_proba_one(x) == pytest.approx(expected.predict_proba_one(x))
 
 
 def test_a_time_in_the_future_ends_no_wait(tmp_path):
     records = [event(1, 10), event(2, "2999-01-01"), event(3, 11), label(1, "bad", 12)]
     assert "1 rejected" in learn(tmp_path, records, *WAITING).stderr
-    assert classes(tmp_path) == {"bad": 1}
+    assert classes(tmp_path) == {"bad": 1, "ok": 1}
 
 
 def test_the_wait_can_be_a_number_of_events(tmp_path):
     records = [event(1), event(2), label(1, "bad"), event(3), event(4), label(2, "bad")]
     learn(tmp_path, records, "--label-wait", 2, "--default-label", "ok")
-    assert classes(tmp_path) == {"bad": 1, "ok": 1}
+    assert classes(tmp_path) == {"bad": 1, "ok": 3}
 
 
 def test_an_event_keeps_its_weight_and_fields_that_only_it_has(tmp_path):
@@ -151,18 +218,26 @@ def test_labels_without_ids_stop_the_run_before_any_default_is_learned(tmp_path)
     assert not list((tmp_path / "m").glob("*.snapshot"))
 
 
-def test_a_file_of_labels_that_is_not_in_order_of_time_is_refused(tmp_path):
+def test_labels_too_far_out_of_order_to_be_sorted_are_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("stream_nb.labels.feed.SORTED", 1)
+    monkeypatch.setattr("stream_nb.labels.joiner._MOST", 1)
     events = [event(key, at=10 * key) for key in range(50)]
-    labels = write(tmp_path / "l.jsonl", [label(key, "bad", 10 * key) for key in (40, 2, 30)])
-    done = learn(tmp_path, events, *WAITING, "--labels", labels, status=1)
-    assert "line 2" in done.stderr
+    write(tmp_path / "l1.jsonl", [label(key, "bad", 10 * key) for key in (30, 40)])
+    write(tmp_path / "l2.jsonl", [label(2, "bad", 20)])
+    done = learn(tmp_path, events, *WAITING, "--labels", tmp_path / "l?.jsonl", status=1)
+    assert "l2.jsonl, line 1 goes back" in done.stderr
     assert not list((tmp_path / "m").glob("*.snapshot"))
 
 
-def test_an_early_label_with_features_keeps_its_event_from_the_default(tmp_path):
-    records = [label(1, "bad", 0) | {"why": "call"}, event(1, 1), event(2, 2), event(3, 99)]
-    assert "--ignore" in learn(tmp_path, records, *WAITING).stderr
-    assert classes(tmp_path) == {"bad": 1, "ok": 1}
+def test_a_source_of_labels_may_have_its_own_id_and_no_label(tmp_path):
+    reports = tmp_path / "reports.csv"
+    reports.write_text("payment,at\n1,5\n2,6\n")
+    flags = "--labels", reports, "--labels-id", "payment", "--labels-value", "bad"
+    learn(tmp_path, [event(key, key) for key in range(5)], *WAITING, *flags)
+    assert classes(tmp_path) == {"bad": 2, "ok": 3}
+    reversals = write(tmp_path / "reversals.jsonl", [{"payment": 2, "y": "ok"}, {"payment": 4}])
+    learn(tmp_path, [], "--labels", reversals, name="none.jsonl")
+    assert classes(tmp_path) == {"bad": 2, "ok": 3}
 
 
 def test_ids_that_never_match_are_pointed_out(tmp_path):

@@ -5,6 +5,9 @@ import time
 
 from stream_nb import NaiveBayes
 from stream_nb.errors import StreamNBError
+from stream_nb.labels.joiner import Joiner
+from stream_nb.pipeline.checkpoint import Checkpoint
+from stream_nb.snapshots.directory import ModelDirectory
 from tests.cli import Process, run
 from tests.labels.streams import FLAGS, event, label, write
 
@@ -31,6 +34,10 @@ def test_a_wait_on_a_silent_pipe_ends_by_the_wall_clock(tmp_path):
     with Process("learn", *FLAGS, *flags, "--model", tmp_path / "m") as learner:
         send(learner, event(1), event(2), label(2, "bad"))
         wait_for_classes(tmp_path / "m", {"ok", "bad"})
+        deadline, directory = time.monotonic() + 60, ModelDirectory(tmp_path / "m")
+        while Joiner.waiting_in(Checkpoint.from_state(directory.load().state).progress.joiner):
+            assert time.monotonic() < deadline
+            time.sleep(0.1)
 
 
 def test_a_followed_file_of_labels_is_read_while_no_event_comes(tmp_path):
@@ -42,6 +49,6 @@ def test_a_followed_file_of_labels_is_read_while_no_event_comes(tmp_path):
         with labels.open("a") as file:
             file.write(json.dumps(label(1, "bad")) + "\n")
         wait_for_classes(model, {"ok", "bad"})
-    # It was killed. The event that still waits is in the snapshot, though its pipe is gone.
-    run("learn", write(tmp_path / "late.jsonl", [label(2, "bad")]), "--model", model)
+    # It was killed. The event that still waits is in the store, though its pipe is gone.
+    run("learn", write(tmp_path / "late.jsonl", [label(2, "bad")]), "--model", model, "--no-labels")
     assert run("inspect", "--model", model, "--json").json["classes"] == {"ok": 1, "bad": 2}

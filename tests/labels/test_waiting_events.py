@@ -27,7 +27,7 @@ def test_the_first_part_of_a_merge_keeps_its_waiting_events(learn, tmp_path):
     assert summary["fields"]["amount"]["classes"]["fraud"]["mean"] == 6
 
 
-def test_a_merge_knows_the_labels_and_ids_that_its_parts_have_had(learn, tmp_path):
+def test_a_merge_knows_the_labels_that_its_parts_have_had(learn, tmp_path):
     labels = [write(tmp_path / f"{key}.jsonl", [label(key, "ok")]) for key in "ab"]
     for key, source in zip("ab", labels, strict=True):
         learn(key, [event(key)], "--labels", source)
@@ -35,7 +35,6 @@ def test_a_merge_knows_the_labels_and_ids_that_its_parts_have_had(learn, tmp_pat
     for key, source in zip("ab", labels, strict=True):
         said = learn("all", [event(key, amount=2.0)], "--labels", source).stderr
         assert f"Skipping the first 1 records of {source}" in said
-    assert "2 repeated events" in said
 
 
 @pytest.mark.parametrize("waiting", [event("2"), label("2", "ok")])

@@ -12,9 +12,11 @@ const LATE_COUNTS = {
   corrected: ["Corrected", "labels replaced by a later one"],
   defaulted: ["Defaulted", "ended with the default label"],
   expired: ["Expired", "ended with no label"],
-  repeated: ["Repeated", "came again, and count once"],
-  late_labels: ["Too late", "labels whose event had gone"],
-  ended_early: ["Ended early", "waits cut short for room"],
+  repeated_events: ["Repeated", "came again, and count once"],
+  surplus_labels: ["Too late", "labels whose event had gone"],
+  dropped: ["Dropped", "waits cut short for room"],
+  unlearned: ["Unlearned", "labels of a class too many"],
+  kept: ["Kept", "events whose label can still change"],
 };
 
 const tile = ([name, value, note]) => el("div.card", el("dt", name), el("dd.value", value), el("dd", note));
