@@ -6,7 +6,7 @@ import sys
 from dataclasses import asdict, dataclass
 from typing import Any
 
-import typer
+import click
 
 from stream_nb.cli import terminal
 from stream_nb.cli.config_text import config_text
@@ -92,7 +92,7 @@ class Results:
                 for table in tables(result, _CLASSES):
                     _print_table(table)
         for remark in remarks(result):
-            typer.echo(remark, err=True)
+            click.echo(remark, err=True)
 
 
 def _print_table(table: Table) -> None:

@@ -136,7 +136,7 @@ def test_help_loads_no_heavy_library():
     script = """
 import sys
 from stream_nb.cli import app
-for command in [[], *([c.callback.__name__] for c in app.registered_commands)]:
+for command in [[], *([name] for name in app.commands)]:
     app([*command, "--help"], standalone_mode=False)
 print(sorted({"numba", "numpy", "polars", "river"} & set(sys.modules)))
 """
