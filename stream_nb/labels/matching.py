@@ -203,12 +203,16 @@ def _take_record(work: Work, record: Any, row: int) -> bool:
     if record.key:
         slot = _same_event(work, record, row)
         if slot.serial != NONE or (record.label != NONE and not record.content):
-            if record.label != NONE:
-                record.fate = _take_label(work, slot, record.label)
-            else:
+            # A record that comes again is answered again. A label is not answered.
+            is_kept = slot.serial >= state.first
+            came_whole = record.content and is_kept and work.events[slot.event].status == COMPLETE
+            if record.label == NONE or came_whole:
+                _emit(work, row, NONE, 1, FINAL).fresh = True
+            if record.label == NONE:
                 record.fate = _REPEATED
                 state.repeated_events += 1
-                _emit(work, row, NONE, 1, FINAL).fresh = True
+            else:
+                record.fate = _take_label(work, slot, record.label)
             return True
     if rules.by_count:
         advance(state, state.size + 1.0)

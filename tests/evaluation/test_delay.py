@@ -3,7 +3,6 @@ import pytest
 from river import base, evaluate, metrics
 
 from stream_nb import NaiveBayes
-from stream_nb.labels import event_store
 from tests.cli import run
 
 FIELDS = {"size": "numeric", "colour": "categorical", "note": "text"}
@@ -68,7 +67,7 @@ def test_the_previous_label_is_the_latest_that_had_come(replay, records):
 
 
 def test_every_model_of_a_comparison_waits_alike(replay, monkeypatch):
-    monkeypatch.setattr(event_store, "_SLACK", 0)
+    monkeypatch.setattr("stream_nb.labels.segments._UNSAVED", 0)
     options = ("--delay", "100", "--json")
     rows = replay(*options, "--compare", "half_life=50,500", "--against", "river").json[
         "comparison"

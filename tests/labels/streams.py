@@ -65,6 +65,7 @@ class Event:
     at: float
     predicted: str | None
     y: str | None = None
+    came_whole: bool = False
     settled: bool = False
 
 
@@ -94,21 +95,24 @@ class Reference:
         key, y = record["id"], record.get("y")
         x = {name: record[name] for name in KINDS if name in record}
         same = [each for each in self.events if each.key == key and x in ({}, each.x)]
+        if x and same and (not y or (same[-1].came_whole and not same[-1].settled)):
+            self._predict(key, x)
         if y and same:
             same[-1].y = same[-1].y if same[-1].settled else y
         elif not x:
             self._early[key] = y
-        else:
-            posterior = self._posterior(x) if self._predicts else {}
-            self.predictions.append((key, posterior))
-            if not same:
-                early, predicted = (
-                    self._early.pop(key, None),
-                    max(posterior or [None], key=posterior.get),
-                )
-                self.events.append(
-                    Event(key, x, record["at"], predicted, y or early or self._default)
-                )
+        elif not same:
+            posterior = self._predict(key, x)
+            predicted, early = (
+                max(posterior or [None], key=posterior.get),
+                self._early.pop(key, None),
+            )
+            label = y or early or self._default
+            self.events.append(Event(key, x, record["at"], predicted, label, bool(y)))
+
+    def _predict(self, key, x):
+        self.predictions.append((key, self._posterior(x) if self._predicts else {}))
+        return self.predictions[-1][1]
 
     def _posterior(self, x):
         if not self._default:
