@@ -170,7 +170,7 @@ class LearnerBackend(Backend):
             self.activity.add_batch(batch)
             self._lock.resize(batch.size)
         if self.source:
-            self.source.on_slice(batch, self._checkpointer)
+            self.source.on_slice(batch, self.pipeline.joiner, self._checkpointer)
         self._awaiting_snapshot = [result for _, result in iter(self.snapshots.take, None)]
         if self._awaiting_snapshot and self.model.learner.records:
             self._checkpointer.commit()

@@ -22,7 +22,10 @@ from stream_nb.connectors.source import (
 from stream_nb.errors import SettingsError, StreamNBError
 from stream_nb.formats.format import TextTable
 from stream_nb.formats.json_table import JsonTable
+from stream_nb.labels.joiner import Joiner
+from stream_nb.labels.matching import FATES
 from stream_nb.learner.learner import Learner
+from stream_nb.native.arrays import NONE
 from stream_nb.pipeline.commit import Checkpointer
 from stream_nb.pipeline.open_model import OpenModel
 from stream_nb.records.batch import TypedRows
@@ -32,6 +35,8 @@ from stream_nb.records.table import Table
 from stream_nb.server.command_queue import CommandQueue
 from stream_nb.server.journal import Entry, Journal
 from stream_nb.server.messages import BadRecordError, Events, RefusedError, read_body
+
+Outcomes = list[str]  # what became of each record of a request, as in `FATES`
 
 _NAME = "POST /learn"
 _GROUP_SECONDS = 0.02  # of validating; a stop has to wait until the group is learned
@@ -43,7 +48,7 @@ class _Accepted(NamedTuple):
     body: bytes
     table: TextTable
     typed: Sequence[TypedRows]
-    learned: Future[int]  # how many records the model learned from it
+    learned: Future[Outcomes]
 
 
 class HttpSource(Source):
@@ -59,16 +64,16 @@ class HttpSource(Source):
         positions = model.progress.positions
         self._journal = Journal.of(model.writer.directory, positions)
         self._origin = Origin(_NAME, is_new=False, interactive=True)
-        self._requests = CommandQueue[tuple[bytes, TextTable | None], int]()
-        self._unanswered: deque[Future[int]] = deque()
+        self._requests = CommandQueue[tuple[bytes, TextTable | None], Outcomes]()
+        self._unanswered: deque[Future[Outcomes]] = deque()
         self._saved = self._trimmed = self._journal.position_in(positions)
-        self._records, self._learned = self._learner.records, 0
+        self._outcomes: Outcomes = []  # of the request that is being learned
         self._needs_snapshot = self._journal.key not in positions
 
     # Called in the server's thread.
 
-    async def learn(self, body: bytes, table: TextTable | None = None) -> int:
-        """Returns how many records were learned. `table` is the body's, if that has been read."""
+    async def learn(self, body: bytes, table: TextTable | None = None) -> Outcomes:
+        """`table` is the body's, if that has been read."""
         return await asyncio.wrap_future(self._requests.submit((body, table)))
 
     async def keep(self, events: Events) -> None:
@@ -103,7 +108,7 @@ class HttpSource(Source):
             if stop.is_set():
                 return
             done, whole = max(saved - before, 0), read_body(entry.body)
-            self._unanswered.append(learned := Future[int]())
+            self._unanswered.append(learned := Future[Outcomes]())
             yield self._batch(JsonTable(whole.data, whole.places[done:], None), before + done)
         if learned:
             yield from _until_done(learned, stop)
@@ -121,7 +126,7 @@ class HttpSource(Source):
                 if table.size:
                     group.append(_Accepted(body, table, validator.accept(table), learned))
                 else:
-                    learned.set_result(0)
+                    learned.set_result([])
             except Exception as error:  # noqa: BLE001 - raised again in the request's task
                 learned.set_exception(error)
             request = self._requests.take() if time.monotonic() < deadline else None
@@ -145,19 +150,20 @@ class HttpSource(Source):
 
     # Called in the learner's thread.
 
-    def on_slice(self, batch: TypedBatch | None, checkpointer: Checkpointer) -> None:
+    def on_slice(
+        self, batch: TypedBatch | None, joiner: Joiner | None, checkpointer: Checkpointer
+    ) -> None:
         """Answers each request once its last record has taken effect."""
-        if batch:  # else a default label that fell due, which is no request's doing
-            self._learned += self._learner.records - self._records
-        self._records = self._learner.records
+        if batch and batch.size:
+            self._outcomes += _outcomes_of(batch, joiner)
         is_last = batch and batch.typed.stop == batch.source.table.size
         if is_last and self._needs_snapshot:
             checkpointer.commit()  # a restart needs the settings, the kinds and the journal's name
             self._needs_snapshot = False
         self._saved = self._journal.position_in(checkpointer.progress.positions)
         if is_last:
-            self._unanswered.popleft().set_result(self._learned)
-            self._learned = 0
+            self._unanswered.popleft().set_result(self._outcomes)
+            self._outcomes = []
 
     def close(self) -> None:
         self._requests.close()
@@ -201,7 +207,15 @@ class _Validator:
         return batches
 
 
-def _until_done(learned: Future[int], stop: threading.Event) -> SourceStream:
+def _outcomes_of(batch: TypedBatch, joiner: Joiner | None) -> Outcomes:
+    if joiner:
+        return [FATES[fate] for fate in joiner.fates.tolist()]
+    steps = batch.typed.rows.steps
+    are_learned = (steps["label"] != NONE) & (steps["weight"] > 0)
+    return ["learned" if is_learned else "ignored" for is_learned in are_learned.tolist()]
+
+
+def _until_done(learned: Future[Outcomes], stop: threading.Event) -> SourceStream:
     while not stop.is_set():
         try:
             learned.result(TICK)

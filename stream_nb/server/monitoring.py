@@ -187,6 +187,7 @@ def _late_label_metrics(counts: dict[str, int]) -> Iterator[Metric]:
     waiting = {"event": counts.pop("waiting"), "label": counts.pop("early_labels")}
     meaning = "Events and labels that wait for each other."
     yield _labelled(GaugeMetricFamily, "waiting_records", meaning, "kind", waiting)
+    yield GaugeMetricFamily("stream_nb_kept_events", "Events in the store.", counts.pop("kept"))
     meaning = "What became of events and late labels."
     yield _labelled(CounterMetricFamily, "late_outcomes", meaning, "outcome", counts)
 

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from stream_nb.labels.matching import FATES
 from stream_nb.server.limits import MAX_RECORDS
 
 
@@ -34,7 +35,11 @@ class Prediction(BaseModel):
 
 
 class Learned(BaseModel):
-    learned: int
+    learned: int = Field(description="The records that were learned, or gave an event a label.")
+    outcomes: list[str] = Field(
+        description="What became of each record. Without `--id`, only `learned` or `ignored`.",
+        json_schema_extra={"items": {"type": "string", "enum": list(FATES)}},
+    )
 
 
 class Values(BaseModel):

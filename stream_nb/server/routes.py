@@ -25,6 +25,7 @@ from stream_nb.server.predictor import Predictor
 from stream_nb.server.watch_tables import watch_tables
 
 _TRUTHS = {"true": True, "1": True, "false": False, "0": False}
+_TEACHING = {"learned", "defaulted", "joined", "corrected"}
 _WITH_BODIES = {"/predict", "/learn"}
 _ONLY_WITH = {
     "/learn": "This server does not learn by HTTP. Start it as `stream-nb serve --learn`.",
@@ -129,8 +130,13 @@ def _add_model(api: APIRouter, handle: ModelHandle) -> None:
 def _add_learn(api: APIRouter, source: HttpSource) -> None:
     @api.post("/learn", response_model=openapi.Learned, openapi_extra=openapi.LEARN)
     async def learn(request: Request) -> Response:
-        """Learn one record or a list, all or none. Once answered, they survive a crash."""
-        return json_response({"learned": await source.learn(request.scope["body"])})
+        """Learn one record or a list, all or none. Once answered, they survive a crash.
+
+        With `--id`, a record that is sent again counts once, so a retry is safe.
+        """
+        outcomes = await source.learn(request.scope["body"])
+        learned = sum(outcome in _TEACHING for outcome in outcomes)
+        return json_response({"learned": learned, "outcomes": outcomes})
 
 
 def _add_snapshot(api: APIRouter, snapshots: SnapshotQueue) -> None:

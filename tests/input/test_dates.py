@@ -61,4 +61,4 @@ def test_a_server_refuses_dates_and_goes_on(tmp_path):
     with running("serve", "--learn", *FADING, "--model", tmp_path / "m") as server:
         record = {"day": DATES[0], "x": 1, "y": "a"}
         assert "2026-03-01" in server.answer("/learn", record, status=422)["error"]
-        assert server.answer("/learn", record | {"day": "2026-03-01"}) == {"learned": 1}
+        assert server.answer("/learn", record | {"day": "2026-03-01"})["learned"] == 1

@@ -113,7 +113,7 @@ def test_with_a_token_all_but_probes_and_page_need_it_and_it_is_written_nowhere(
             assert statuses(server, {"authorization": shown}) == {401}
         assert server.get("/model").headers["www-authenticate"] == "Bearer"
         server.headers.update({"authorization": f"Bearer {TOKEN}", "host": "behind-a-proxy.test"})
-        assert server.answer("/learn", ORDERS[0]) == {"learned": 1}
+        assert server.answer("/learn", ORDERS[0])["learned"] == 1
         assert server.answer("/openapi.json")["security"] == [{"token": []}]
         server.answer("/learn", {"amount": "dear", "y": "ok"}, status=422)
         server.answer(f"/{TOKEN}?token={TOKEN}", status=404)

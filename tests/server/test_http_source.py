@@ -51,7 +51,7 @@ def step_until(backend, steps, condition):
 
 def outcome(future):
     try:
-        return future.result(0)
+        return sum(each in ("learned", "joined") for each in future.result(0))
     except RefusedError as refusal:
         return refusal.status
 

@@ -31,7 +31,7 @@ def test_a_list_with_a_bad_record_is_refused_whole(trained):
 def test_too_many_classes_are_refused_and_the_server_goes_on(trained):
     refusal = trained.answer("/learn", [{"y": f"c{i}"} for i in range(10_000)], status=422)
     assert "more than 10,000 classes" in refusal["error"]
-    assert trained.answer("/learn", []) == {"learned": 0}
+    assert trained.answer("/learn", [])["learned"] == 0
 
 
 def test_a_first_run_from_nothing_to_a_restart(tmp_path):
@@ -47,9 +47,9 @@ def test_a_first_run_from_nothing_to_a_restart(tmp_path):
         assert "'label'" in server.answer("/learn", {"a": 1, "lable": "x"}, status=422)["error"]
         server.answer("/learn", b'{"\\ud800": 1, "label": "x"}', status=422)
         first = [{"a": 1, "b": 2, "label": "x"}, {"a": 2, "b": 4, "label": "y"}]
-        assert server.answer("/learn", first) == {"learned": 2}
-        assert server.answer("/learn", [{"a": 1, "labell": "x"}] * 1001) == {"learned": 0}
-        assert server.answer("/learn", {"a": 5, "b": 3, "label": "z"}) == {"learned": 1}
+        assert server.answer("/learn", first)["learned"] == 2
+        assert server.answer("/learn", [{"a": 1, "labell": "x"}] * 1001)["learned"] == 0
+        assert server.answer("/learn", {"a": 5, "b": 3, "label": "z"})["learned"] == 1
         numbers = server.answer("/predict", {"a": 1.5, "b": 3})
         assert numbers == server.answer("/predict", {"a": "1.5", "B": "3"})
         assert list(numbers["probabilities"]) == ["x", "y", "z"]
@@ -79,7 +79,7 @@ def test_concurrent_clients_and_kill_9(tmp_path):
                 answer = server.answer("/learn", [{"x": serial, "y": label}] * size)
             except httpx.TransportError:
                 return
-            assert answer == {"learned": size}
+            assert answer["learned"] == size
             acknowledged[label] = size
 
     def check(server):
@@ -115,7 +115,7 @@ def test_when_the_disk_is_full_it_says_so_and_learns_nothing(tmp_path):
         assert "journal" in server.answer("/learn", ORDERS, status=503)["error"]
         assert server.answer("/predict", {})["records"] == 100
         resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, before)
-        assert server.answer("/learn", ORDERS[0]) == {"learned": 1}
+        assert server.answer("/learn", ORDERS[0])["learned"] == 1
     (tmp_path / "more.jsonl").write_text(as_lines(ORDERS[:10]))
     run("learn", tmp_path / "more.jsonl", "--model", tmp_path)  # another writer comes in between
     with serve(tmp_path, "--reset-field", "amount", "--categorical", "amount") as server:
@@ -125,9 +125,9 @@ def test_when_the_disk_is_full_it_says_so_and_learns_nothing(tmp_path):
 def test_a_label_finds_an_event_that_was_posted_or_predicted_even_across_a_crash(tmp_path):
     events = [{"key": f"e{i}", "amount": amount} for i, amount in enumerate([10, 20, 90])]
     with serve(tmp_path, "--label", "y", "--id", "key", "--numeric", "amount") as server:
-        assert server.answer("/learn", events[:2]) == {"learned": 0}
+        assert server.answer("/learn", events[:2]) == {"learned": 0, "outcomes": ["waiting"] * 2}
         assert server.answer("/predict", events[2])["id"] == "e2"
-        assert server.answer("/learn", {"key": "e0", "y": "ok"}) == {"learned": 1}
+        assert server.answer("/learn", {"key": "e0", "y": "ok"})["learned"] == 1
         long = 12345678901234567890123
         assert server.answer("/predict", {"KEY": long, "amount": 30, "y": "?"})["id"] == long
         no_events = [{"amount": 1}, {"key": " ", "amount": 1}, {"key": "e1", "Y": "fraud"}]
@@ -143,9 +143,13 @@ def test_a_label_finds_an_event_that_was_posted_or_predicted_even_across_a_crash
             {"key": "e0", "y": "fraud"},
             {"key": long, "y": "ok"},
         ]
-        assert server.answer("/learn", labels) == {"learned": 2}  # the first label wins
+        outcomes = ["joined", "corrected", "joined"]
+        assert server.answer("/learn", labels) == {"learned": 3, "outcomes": outcomes}
+        retry = server.answer("/learn", [*events, *labels])
+        assert retry == {"learned": 0, "outcomes": ["repeated"] * 6}
+        assert server.answer("/learn", {"key": "e7", "y": "ok"})["outcomes"] == ["early"]
         assert server.answer("/evaluation")["right"] == 1  # e2 was predicted before any label
         assert 'stream_nb_waiting_records{kind="event"} 1.0' in server.get("/metrics").text
         server.stop()
     amount = run("inspect", "--model", tmp_path, "--json").json["fields"]["amount"]["classes"]
-    assert {label: amount[label]["mean"] for label in amount} == {"ok": 20, "fraud": 90}
+    assert {label: amount[label]["mean"] for label in amount} == {"ok": 30, "fraud": 50}
