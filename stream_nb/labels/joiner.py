@@ -206,6 +206,7 @@ class Joiner:
 
     def _arrived(self, batch: TypedBatch) -> _Arrived:
         typed, source, steps = batch.typed, self.source, batch.typed.rows.steps
+        source.expect(batch.source, self._state["reached"])
         records, states = np.zeros(len(steps), RECORD), np.zeros(len(steps), EVENT)
         records["key"], records["hold"] = self._arrivals.keys(batch), -math.inf
         records["content"] = contents_of(typed.rows, salts_of(typed.schema))

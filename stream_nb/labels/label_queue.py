@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from stream_nb.connectors.source import SourceBatch
 from stream_nb.labels.matching import LABEL
 from stream_nb.native.arrays import Array
 
@@ -36,6 +37,9 @@ class LabelQueue:
     def horizon(self) -> float:
         """The time up to which no further label can come."""
         return math.inf
+
+    def expect(self, events: SourceBatch, reached: float) -> None:
+        """Is told of each batch of events, and the latest time of those before it."""
 
     def begin_at(self, first: float) -> None:
         """Is told the first time of each batch of events."""

@@ -69,6 +69,7 @@ class KafkaOptions:
     unwrap: tuple[str, ...] = ()  # the path of the record in an envelope
     label_from: str | None = None  # "key" or "header:NAME"
     accept_gap: bool = False
+    confirms_idle: bool = False  # whether the brokers are asked before each `SourceEvent.IDLE`
     group: str | None = None  # the consumer group that is told the offsets
     is_member: bool = False  # whether this process shares the partitions with others of the group
     take_over: bool = False  # whether a learner may replace another model in its group
@@ -79,7 +80,9 @@ class KafkaOptions:
     @property
     def for_labels(self) -> "KafkaOptions":
         """The options for a topic of late labels, whose messages are plain records."""
-        return KafkaOptions(self.properties, self.start, self.end, accept_gap=self.accept_gap)
+        return KafkaOptions(
+            self.properties, self.start, self.end, accept_gap=self.accept_gap, confirms_idle=True
+        )
 
 
 def read_properties(file: str | None, pairs: Iterable[str]) -> dict[str, str]:

@@ -67,7 +67,7 @@ class TopicReader:
         self._starts: dict[TopicPartition, int] = {}
         self._ends: dict[TopicPartition, int] = {}  # as last seen; empty until the broker answers
         self._check_at = 0.0
-        self._must_seek = True
+        self._must_seek, self._ends_in_doubt = True, False
 
     def __enter__(self) -> Self:
         try:
@@ -94,7 +94,11 @@ class TopicReader:
     def idle(self) -> bool:
         """Whether all that is known to have arrived has been handed out."""
         behind = any(q.size or q.is_behind for q in self._queues.values())
-        return not (behind or self._retry.failing or self._must_seek)
+        return not (behind or self._retry.failing or self._must_seek or self._ends_in_doubt)
+
+    def doubt_ends(self) -> None:
+        """Be `idle` again only once every partition's leader has told its end anew."""
+        self._check_at, self._ends_in_doubt = 0.0, not self._config.until_end
 
     def poll(self, limit: int) -> Messages:
         """Up to `limit` messages that have arrived, tombstones too, or none after a short wait."""
@@ -153,6 +157,7 @@ class TopicReader:
         elif not self._config.until_end:
             with suppress(UnavailableError):  # one partition without a leader stops no other
                 self._ends = self._client.offsets_at(partitions, LATEST)
+                self._ends_in_doubt = False
             for partition, queue in self._queues.items():
                 queue.end = self._ends.get(partition, 0)
         # A partition added during a bounded read lies wholly beyond its end.

@@ -78,6 +78,8 @@ class KafkaSource(Source):
                 return
             if reader.idle:
                 yield SourceEvent.IDLE
+                if self._options.confirms_idle:
+                    reader.doubt_ends()
 
 
 def _batch(
