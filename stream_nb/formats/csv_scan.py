@@ -17,7 +17,7 @@ from stream_nb.formats.lines import (
     whole_lines,
 )
 from stream_nb.native.arrays import NONE, Array
-from stream_nb.native.byte_search import BLOCK, count, marks_at, next_mark
+from stream_nb.native.byte_search import BLOCK, count, matches, next_control_or
 from stream_nb.native.decorators import inlined, kernel, trailing_zeros
 from stream_nb.records.cells import ROW, SEPARATOR, SPAN, Cells
 from stream_nb.records.limits import MAX_RECORD_BYTES
@@ -40,7 +40,7 @@ class Layout(NamedTuple):
     stray_quotes: bool = False  # whether the writer leaves cells with quotes in them unquoted
     width: int = 0  # the columns that every row has; 0 for any number
     full_width: int = 0  # with the unnamed columns after those, which a row may leave out
-    header: tuple[bytes, ...] = ()
+    header: bytes = b""  # as `Scan.joined` gives it
 
 
 class _Rules(NamedTuple):
@@ -65,14 +65,14 @@ class Scan(NamedTuple):
         first, width = self.found.rows[row].item()
         return self.found.spans[first : first + width]
 
-    def written(self, row: int) -> list[bytes]:
-        data = self.found.data.data
-        return [data[start:end].tobytes() for start, end in self.spans(row).tolist()] or [b""]
+    def joined(self, row: int, width: int | None = None) -> bytes:
+        """A row's cells, or its first `width`, with `SEPARATOR` between them."""
+        bounds = iter(self.spans(row)[:width].view(np.uint32).tolist())
+        cells = map(self.found.data.data.__getitem__, map(slice, bounds, bounds))
+        return bytes([SEPARATOR]).join(cells)
 
     def cells(self, row: int, errors: str = "strict") -> list[str]:
-        return (
-            bytes([SEPARATOR]).join(self.written(row)).decode(errors=errors).split(chr(SEPARATOR))
-        )
+        return self.joined(row).decode(errors=errors).split(chr(SEPARATOR))
 
 
 def scan(data: bytes, layout: Layout, limit: int, final: bool) -> Scan:
@@ -87,7 +87,7 @@ def scan(data: bytes, layout: Layout, limit: int, final: bool) -> Scan:
         layout.full_width,
         _ROWS_IF_STRAY if layout.stray_quotes else _ROWS_IF_QUOTED,
     )
-    header = np.frombuffer(b"".join(name + bytes([SEPARATOR]) for name in layout.header), np.uint8)
+    header = np.frombuffer(layout.header + bytes([SEPARATOR]), np.uint8)
     found, size, lines, escaped = _scan(cells, rules, header, final, places, rows)
     if escaped:
         text = text[:size].copy()
@@ -181,28 +181,27 @@ def _read_row(
 
     The span of a cell with doubled quotes is reversed.
     """
-    cell, block, marks = first, at, marks_at(data, at, separator, separator)
-    size = breaks = doubled = control = 0
+    cell, size, breaks, doubled, control = first, 0, 0, 0, 0
     while True:
-        start, close, pairs = at, NONE, 0
-        if data[np.uint64(at)] <= QUOTE and data[np.uint64(at)] != separator:
-            at = start = _skip_spaces(data, at, separator)
-            if quoting and data[np.uint64(at)] == QUOTE:
-                close, inside, pairs, controls = _closing_quote(data, at + 1)
-                if close == NONE:
-                    return at, _UNFINISHED, 0, inside, 0
-                after = _skip_spaces(data, close + 1, separator)
-                if data[np.uint64(after)] == separator or is_line_end(data[np.uint64(after)]):
-                    start, at = _after_spaces(data, at + 1), after
-                    breaks, doubled, control = breaks + inside, doubled + pairs, control + controls
-                elif inside:
-                    return at, UNCLOSED, 0, inside, 0
-                else:
-                    close, pairs = NONE, 0
-            block, marks = at, marks_at(data, at, separator, separator)
-        at, block, marks, controls = _cell_end(data, block, marks, separator)
-        end, control = at if close == NONE else close, control + controls
-        while data[np.uint64(max(end - 1, 0))] == SPACE and end > start:
+        if data[np.uint64(at)] > QUOTE or data[np.uint64(at)] == separator:
+            start, more = _read_plain(data, at, separator, spans[cell:])
+            at, cell, size = start, cell + more, size + start - at - more
+        at = start = _skip_spaces(data, at, separator)
+        end, pairs = NONE, 0
+        if quoting and data[np.uint64(at)] == QUOTE:
+            close, inside, found, controls = _closing_quote(data, at + 1)
+            if close == NONE:
+                return at, _UNFINISHED, 0, inside, 0
+            after = _skip_spaces(data, close + 1, separator)
+            if _ends_cell(data[np.uint64(after)], separator):
+                start, end, at, pairs = _after_spaces(data, at + 1), close, after, found
+                breaks, doubled, control = breaks + inside, doubled + pairs, control + controls
+            elif inside:
+                return at, UNCLOSED, 0, inside, 0
+        if end == NONE:
+            at, controls = _cell_end(data, at, separator)
+            end, control = at, control + controls
+        while end > start and data[np.uint64(end - 1)] == SPACE:
             end -= 1
         span = spans[np.uint64(cell)]
         span.start, span.end = (end, start) if pairs else (start, end)
@@ -213,20 +212,36 @@ def _read_row(
 
 
 @inlined
-def _cell_end(
-    data: Array, block: int, marks: np.uint64, separator: int
-) -> tuple[int, int, np.uint64, int]:
-    """The next separator or line end; the block and its marks after that; the controls passed."""
+def _read_plain(data: Array, at: int, separator: int, spans: Array) -> tuple[int, int]:
+    """The cells that end before the next space, quote or line end: where they do, and how many."""
+    block, cells = at, 0
+    while True:
+        ends = matches(data, block, separator, 0)
+        others = matches(data, block, QUOTE, SPACE + 1) & ~ends
+        ends &= others - np.uint64(1) & ~others
+        while ends:
+            span, end = spans[np.uint64(cells)], block + trailing_zeros(ends)
+            span.start, span.end = at, end
+            at, cells, ends = end + 1, cells + 1, ends & ends - np.uint64(1)
+        if others:
+            return at, cells
+        block += BLOCK
+
+
+@inlined
+def _cell_end(data: Array, at: int, separator: int) -> tuple[int, int]:
+    """The next separator or line end, and the refused controls before it."""
     controls = 0
     while True:
-        while not marks:
-            block += BLOCK
-            marks = marks_at(data, block, separator, separator)
-        at = block + trailing_zeros(marks)
-        byte, marks = data[np.uint64(at)], marks & marks - np.uint64(1)
-        if byte == separator or is_line_end(byte):
-            return at, block, marks, controls
-        controls += _is_refused(byte)
+        at = next_control_or(data, at, separator, separator)
+        if _ends_cell(data[np.uint64(at)], separator):
+            return at, controls
+        at, controls = at + 1, controls + _is_refused(data[np.uint64(at)])
+
+
+@inlined
+def _ends_cell(byte: int, separator: int) -> bool:
+    return byte == separator or is_line_end(byte)
 
 
 @inlined
@@ -234,7 +249,7 @@ def _closing_quote(data: Array, at: int) -> tuple[int, int, int, int]:
     """The closing quote's position, or NONE; the line breaks, doubled quotes and controls."""
     breaks = pairs = controls = 0
     while True:
-        at = next_mark(data, at, QUOTE, QUOTE)
+        at = next_control_or(data, at, QUOTE, QUOTE)
         if at >= len(data):
             return NONE, breaks, pairs, controls
         if data[np.uint64(at)] != QUOTE:

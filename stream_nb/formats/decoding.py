@@ -22,7 +22,7 @@ else:
 
 log = logging.getLogger(__name__)
 
-CHUNK = 1 << 22
+CHUNK = 1 << 21  # it stays in the cache, and is worth the Python that each table costs
 
 Chunks = Callable[[], Iterator[bytes]]  # each call reads the same bytes from their start
 
@@ -53,7 +53,9 @@ def decompressed(file: io.BufferedReader, name: str) -> Iterator[bytes]:
     try:
         stream = opener(file) if (opener := opener_of(file)) else file
         read = stream.read if file.seekable() else stream.read1
-        yield from iter(lambda: read(CHUNK), b"")
+        # More at first, so that kinds are inferred from one table even if the records are long.
+        sizes = itertools.chain([2 * CHUNK], itertools.repeat(CHUNK))
+        yield from itertools.takewhile(bool, map(read, sizes))
     except (EOFError, OSError, zlib.error, zstd.ZstdError, lzma.LZMAError, BadZipFile) as error:
         raise StreamNBError(f"{name} is damaged or cut short: {error}.") from None
 

@@ -13,7 +13,7 @@ from stream_nb.formats import csv_scan
 from stream_nb.formats.csv_scan import Scan
 from stream_nb.formats.dialect import Dialect, is_note, is_totals_row
 from stream_nb.formats.format import Cut, TextTable
-from stream_nb.formats.number_marks import Style, localised, plain_mark, without_marks
+from stream_nb.formats.number_marks import Style, has_marks, localised, plain_mark, without_marks
 from stream_nb.native.arrays import Array
 from stream_nb.records.batch import any_too_large
 from stream_nb.records.cells import NO_COLUMN, Column, without_rows
@@ -104,8 +104,13 @@ class _Rows(TextTable):
                 "it have moved. If files were joined end to end, name each of them instead."
             )
         texts += [""] * (len(self.names) - len(texts))
-        values = map(localised, texts, self._styles.values())
-        return dict(zip(self.names, values, strict=True))
+        if not self._is_plain or has_marks("".join(texts)):
+            texts = list(map(localised, texts, self._styles.values()))
+        return dict(zip(self.names, texts, strict=True))
+
+    @functools.cached_property
+    def _is_plain(self) -> bool:
+        return all(style.is_plain for style in self._styles.values())
 
     def columns(self, numeric: Collection[str]) -> tuple[Grid, Array]:
         return self._grid

@@ -78,9 +78,9 @@ def sniff(head: bytes, options: ReadOptions, final: bool) -> Dialect | None:
         filled = statistics.mode([len(_trimmed(row)) for row in rows[::-1]])
         width = min(max(filled, len(_trimmed(rows[0]))), len(rows[0]))
         names = _names(rows[0][: max(width, MAX_FIELDS)], options)
-        header = tuple(sample.found.written(top)[:width])
+        header = sample.found.joined(top, width)
     else:
-        width, header = statistics.mode(list(map(len, rows))), ()
+        width, header = statistics.mode(list(map(len, rows))), b""
         names = [str(i + 1) for i in range(width)]
     if not 0 < width <= MAX_FIELDS:
         raise StreamNBError(

@@ -15,7 +15,7 @@ from stream_nb.formats.lines import CR, LF, QUOTE, SPACE, TAB
 from stream_nb.native import hash_table as words
 from stream_nb.native.arrays import NONE, Array
 from stream_nb.native.byte_ops import word_at
-from stream_nb.native.byte_search import next_mark
+from stream_nb.native.byte_search import next_control_or
 from stream_nb.native.decorators import inlined, kernel
 from stream_nb.native.hash_table import Vocabulary
 from stream_nb.records.cells import ROW, SPAN, Cells
@@ -345,7 +345,7 @@ def _string_end(text: Array, at: int) -> tuple[int, bool]:
     if _peek(text, at) != QUOTE:
         return NONE, escaped
     while True:
-        at = next_mark(text, at + 1, QUOTE, BACKSLASH)
+        at = next_control_or(text, at + 1, QUOTE, BACKSLASH)
         if _peek(text, at) != BACKSLASH:
             return at + 1 if _peek(text, at) == QUOTE else NONE, escaped
         at, escaped = at + 1, True

@@ -4,7 +4,7 @@ import numpy as np
 
 from stream_nb.formats.format import PLACE
 from stream_nb.native.arrays import Array
-from stream_nb.native.byte_search import next_mark
+from stream_nb.native.byte_search import next_control_or
 from stream_nb.native.decorators import inlined, kernel
 
 TAB, LF, CR, SPACE, QUOTE = b'\t\n\r "'
@@ -46,7 +46,7 @@ def _find(data: Array, places: Array) -> tuple[int, int, int]:
 def line_end(data: Array, at: int) -> int:
     """Where the next line end begins. The data must end in one."""
     while True:
-        at = next_mark(data, at, LF, CR)
+        at = next_control_or(data, at, LF, CR)
         if is_line_end(data[np.uint64(at)]):
             return at
         at += 1

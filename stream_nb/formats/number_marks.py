@@ -19,7 +19,7 @@ _WRITTEN = {
     for mark, thousands in _THOUSANDS.items()
 }
 _MATCH = {mark: re.compile(pattern).fullmatch for mark, pattern in _WRITTEN.items()}
-_MARKED = re.compile("[,' \u2019\u00a0\u202f\u2212]").search
+has_marks = re.compile("[,' \u2019\u00a0\u202f\u2212]").search
 _UNIT = re.compile("[%$£¥￥\u20a0-\u20bf]")
 _DEBIT = re.compile(r"\((.+)\)|(.+)-").fullmatch
 _EITHER = r"^[+-]?[1-9][0-9]{0,2}\.[0-9]{3}$"
@@ -33,6 +33,11 @@ class Style(NamedTuple):
     unit: str = ""  # the one sign that stands beside them. Any other is no part of a number
     debits: bool = False  # whether (5) and 5- are negative, as in accounts
     point_is_unclear: bool = False  # whether 1.234 is as unclear as 1,234
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether only a cell that `has_marks` can be a number that `float` would not read."""
+        return self.mark != "," and not (self.unit or self.debits or self.point_is_unclear)
 
     @property
     def unit_pattern(self) -> str:
@@ -71,9 +76,7 @@ def has_decimal_commas(cells: Sequence[str]) -> bool:
 
 def localised(cell: str, style: Style) -> str:
     """The cell, as a `Localised` with its plain spelling if it is a number with marks."""
-    if style.mark != "," and not (
-        style.unit or style.debits or style.point_is_unclear or _MARKED(cell)
-    ):
+    if not has_marks(cell) and style.is_plain:
         return cell
     bare = _bare(cell.strip(), style)
     fits = [mark for mark in style.mark or ".," if _MATCH[mark](bare)]

@@ -1,7 +1,4 @@
-"""Finds the bytes that give a text its structure, 64 at a time, with vector instructions.
-
-A mark is a control character, or one of two bytes that the caller names. So is the end of the data.
-"""
+"""Finds the bytes that give a text its structure, 64 at a time, with vector instructions."""
 
 from typing import Any
 
@@ -16,28 +13,34 @@ from stream_nb.native.decorators import inlined, kernel, trailing_zeros
 
 BLOCK = 64
 
+_SPACE = ord(" ")
 _cgutils: Any = cgutils  # it has no annotations
 _BYTES = ir.VectorType(ir.IntType(8), BLOCK)
 
 
-def _marks_at(_context: Any, data: Any, _at: Any, _first: Any, _second: Any) -> Any:
-    """A bit for each mark in the block that begins at `at`, the first in the lowest."""
+def _matches(_context: Any, data: Any, _at: Any, _byte: Any, _below: Any) -> Any:
+    """A bit for each byte of the block at `at` that is `byte` or less than `below`.
+
+    The first byte has the lowest bit. Past the end of the data, the bytes are 0.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        array, at, first, second = arguments
+        array, at, byte, below = arguments
         block = _load(builder, context.make_array(signature.args[0])(context, builder, array), at)
-        found = builder.icmp_unsigned("<", block, _BYTES([ord(" ")] * BLOCK))
-        for byte in (first, second):
-            lane = builder.insert_element(_BYTES(None), byte, cgutils.int32_t(0))
-            lanes = builder.shuffle_vector(lane, lane, ir.VectorType(cgutils.int32_t, BLOCK)(None))
-            found = builder.or_(found, builder.icmp_unsigned("==", block, lanes))
-        return builder.bitcast(found, ir.IntType(BLOCK))
+        equal = builder.icmp_unsigned("==", block, _repeated(builder, byte))
+        less = builder.icmp_unsigned("<", block, _repeated(builder, below))
+        return builder.bitcast(builder.or_(equal, less), ir.IntType(BLOCK))
 
     return numba.uint64(data, numba.intp, numba.uint8, numba.uint8), emit
 
 
+def _repeated(builder: Any, byte: Any) -> Any:
+    first = builder.insert_element(_BYTES(None), byte, cgutils.int32_t(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, BLOCK)(None))
+
+
 def _between(_context: Any, data: Any, _at: Any, low: Any, high: Any) -> Any:
-    """As `_marks_at`, for the bytes from one constant up to another."""
+    """As `_matches`, for the bytes from one constant up to another."""
 
     def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         view = context.make_array(data)(context, builder, arguments[0])
@@ -61,17 +64,18 @@ def _load(builder: Any, view: Any, at: Any) -> Any:
     return builder.load(builder.bitcast(builder.load(source), _BYTES.as_pointer()), align=1)
 
 
-marks_at: Any = intrinsic(_marks_at)
+matches: Any = intrinsic(_matches)
 between: Any = intrinsic(prefer_literal=True)(_between)
 
 
 @inlined
-def next_mark(data: Array, at: int, first: int, second: int) -> int:
-    marks = marks_at(data, at, first, second)
-    while not marks:
+def next_control_or(data: Array, at: int, first: int, second: int) -> int:
+    """Where the next control character or one of two bytes is, or else the end of the data."""
+    while True:
+        found = matches(data, at, first, _SPACE) | matches(data, at, second, 0)
+        if found:
+            return int(at + trailing_zeros(found))
         at += BLOCK
-        marks = marks_at(data, at, first, second)
-    return int(at + trailing_zeros(marks))
 
 
 @kernel

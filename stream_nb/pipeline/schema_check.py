@@ -5,6 +5,7 @@ import difflib
 import logging
 import re
 from collections.abc import Iterable
+from typing import Any
 
 from stream_nb.connectors.source import Origin, SourceBatch, SourceEvent, SourceStream
 from stream_nb.errors import RecordError, SettingsError
@@ -81,11 +82,15 @@ class SchemaCheck:
         names = self._schema.names
         if table.has_fixed_names:
             return names.match(table.names)
-        found: list[str] = []
+        found: dict[str, Any] = {}
+        roles, features = {*self._schema.settings.roles.values()}, self._schema.features
+        wanted = {*roles, *features, *self._named}
         for record in table.records(limit):
             with contextlib.suppress(RecordError):
-                found += names.flatten(record)
-        return found
+                found |= names.flatten(record)
+            if found.keys() >= wanted and found.keys() > roles:  # no more could change the verdict
+                break
+        return list(found)
 
     def _hint(self, found: list[str]) -> None:
         label = self._label

@@ -17,6 +17,7 @@ from stream_nb.connectors.source import (
     SourceBatch,
     SourceConfig,
     numbering,
+    until_stopped,
 )
 from stream_nb.errors import StreamNBError
 from stream_nb.formats.decoding import Chunks
@@ -250,7 +251,7 @@ class FileCursor:
         sketches = {k: s for k, s in self.bookmarks.sketches.items() if not self._precedes(k)}
         learned, answered = _PrefixSearch(self.bookmarks), _PrefixSearch(self.answered)
         overlap, file = OverlapSearch(sketches), self.fingerprint
-        for block, hashes in blocks:
+        for block, hashes in until_stopped(blocks, self._config.stop):
             learned.add(file, block, hashes)
             answered.add(file, block, hashes)
             overlap.add(file, hashes)

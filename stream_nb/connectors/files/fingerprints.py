@@ -128,9 +128,9 @@ def _words(column: "pl.Series") -> Array:
 
     column = column.alias("cells")
     if column.dtype.is_float():
-        return column.cast(pl.Float64).fill_null(0).to_numpy()
+        return _without_nulls(column.cast(pl.Float64))
     if column.dtype.is_integer() or column.dtype.is_temporal() or column.dtype == pl.Boolean:
-        return column.to_physical().cast(pl.Int64, wrap_numerical=True).fill_null(0).to_numpy()
+        return _without_nulls(column.to_physical().cast(pl.Int64, wrap_numerical=True))
     if column.dtype == pl.Struct:
         return hash_rows(column.struct.unnest().with_columns(column.is_null().alias("\0")))
     if column.dtype.is_nested():
@@ -144,6 +144,10 @@ def _words(column: "pl.Series") -> Array:
         sizes = texts.str.len_bytes().fill_null(0).to_numpy()
     ends = sizes.cumsum(dtype=np.int64)
     return hash_spans(data, ends - sizes, ends)
+
+
+def _without_nulls(numbers: "pl.Series") -> Array:
+    return (numbers.fill_null(0) if numbers.has_nulls() else numbers).to_numpy()
 
 
 @kernel

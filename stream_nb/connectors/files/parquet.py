@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from stream_nb.connectors.files.bookmarks import Block, FileCursor, digest_of
 from stream_nb.connectors.files.fingerprints import hash_rows
 from stream_nb.connectors.source import SourceConfig, SourceEvent, SourceStream, until_stopped
+from stream_nb.connectors.workers import with_results
 from stream_nb.formats.decoding import CHUNK
 from stream_nb.formats.parquet import parquet_tables
 from stream_nb.native.arrays import Array
-from stream_nb.records.table import Frame
+from stream_nb.records.table import Frame, Table
 
 
 def read_parquet(file: io.BufferedReader, cursor: FileCursor, config: SourceConfig) -> SourceStream:
@@ -25,7 +26,8 @@ def read_parquet(file: io.BufferedReader, cursor: FileCursor, config: SourceConf
     if cursor.must_search:
         learned, answered, _ = cursor.search_by_bytes(chunks)
         cursor.origin.answered = answered.get("records", 0)
-        cursor.search(((Block(t), _hashes(t)) for t, _ in tables()), learned.get("records", 0))
+        blocks = with_results((Block(t) for t, _ in tables()), lambda block: _hashes(block.table))
+        cursor.search(blocks, learned.get("records", 0))
     cursor.begin()
     if not cursor.is_read:
         known = tables(cursor.records)
@@ -37,7 +39,7 @@ def read_parquet(file: io.BufferedReader, cursor: FileCursor, config: SourceConf
     yield SourceEvent.END
 
 
-def _hashes(table: Frame) -> Array:
+def _hashes(table: Table) -> Array:
     """The names of the columns are part of each row, and their order is not."""
     frame = table.columns(())[0]
     frame = frame[sorted(frame.columns)]

@@ -14,7 +14,7 @@ from stream_nb.connectors.source import TICK, StoppedError
 from stream_nb.formats.decoding import CHUNK
 
 _BURST = 0.002  # a gap this short is a writer catching up, and not a pause
-_IN_FLIGHT = 6  # chunks that the pipeline's threads and queues hold at once
+_IN_FLIGHT = 8  # chunks that the pipeline's threads and queues hold at once
 _DRAIN = 0.4  # seconds in which those should be done
 _FIRST, _LEAST = 1 << 16, 1 << 12  # bytes in a chunk
 

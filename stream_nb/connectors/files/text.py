@@ -18,6 +18,7 @@ from stream_nb.connectors.source import (
     SourceStream,
     StoppedError,
 )
+from stream_nb.connectors.workers import with_results
 from stream_nb.errors import StreamNBError
 from stream_nb.formats.decoding import Chunks
 from stream_nb.formats.delimited import Delimited
@@ -197,7 +198,7 @@ class TextReader:
         cutter = self._opened(cursor.layout)
         cursor.fingerprint = Fingerprint(cutter.names)
         blocks = (block for block in cutter.blocks() if isinstance(block, Block))
-        cursor.search(((block, cutter.hashes(block)) for block in blocks), known)
+        cursor.search(with_results(blocks, cutter.hashes), known)
         if alike and not cursor.start.records:
             raise cursor.repeats("a file that began the same")
 
