@@ -163,7 +163,8 @@ class Pipeline:
             records = min(size.records, self.committer.records_to_next or size.records)
             part = batch.part(start, start := min(start + records, typed.stop))
             with self.committer.processing(part), size.timed(part.size):
-                if part.size:
+                # With no record too: the first snapshot must say where the labels start.
+                if part.size or self.label_input:
                     self.rejections.add(part)
                     for plan in self.joiner.plans(part) if self.joiner else [None]:
                         self._score(part, plan)
