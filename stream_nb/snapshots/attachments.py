@@ -116,11 +116,20 @@ class Attachments:
 
     @staticmethod
     def _is_whole(store: Store, name: str) -> bool:
-        checksum = xxhash.xxh3_64()
         try:
-            with store.fetch(name).open("rb") as file:
-                while block := file.read(_BLOCK):
-                    checksum.update(block)
+            if _has_its_checksum(path := store.fetch(name)):
+                return True
+            if store.remote:  # it may be only this machine's copy that is damaged
+                path.unlink()
+                return _has_its_checksum(store.fetch(name))
         except FileNotFoundError:
-            return False
-        return name.endswith(f"-{checksum.hexdigest()}.arrow")
+            pass
+        return False
+
+
+def _has_its_checksum(path: Path) -> bool:
+    checksum = xxhash.xxh3_64()
+    with path.open("rb") as file:
+        while block := file.read(_BLOCK):
+            checksum.update(block)
+    return path.name.endswith(f"-{checksum.hexdigest()}.arrow")
