@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from tests.end_to_end.workspace import lines, read_lines, records
+from tests.end_to_end.workspace import Workspace, lines, read_lines, records
 
 FORMAT_1 = Path(__file__).with_name("bookmarks_format_1")
 
@@ -39,11 +39,9 @@ def test_an_edited_export_stops_the_run_and_changes_nothing(workspace):
     workspace.learn(workspace.file(lines(300)))
     before, edited = workspace.contents(), workspace.file(lines(299) + lines(11, 1000))
     assert "--again" in workspace.learn(edited, "--snapshot-every", 10, status=1).stderr
-    assert [path.read_bytes() for path in workspace.snapshots] == [
-        before[workspace.snapshots[0].name]
-    ]
+    assert [path.read_bytes() for path in workspace.snapshots] == [before[workspace.snapshots[0]]]
     workspace.learn(edited, "--again")
-    assert workspace.records == 610
+    assert workspace.records == 311  # the others repeat their ids
 
 
 def test_a_file_named_twice_counts_once(workspace):
@@ -60,17 +58,18 @@ def test_parquet_is_known_by_its_content_too(workspace):
     assert workspace.records == 30
 
 
-def test_again_learns_a_file_once_more(workspace):
+@pytest.mark.parametrize(("flags", "count"), [(Workspace.NO_ID, 60), (Workspace.FLAGS, 30)])
+def test_again_learns_a_file_once_more_unless_ids_show_the_repeats(workspace, flags, count):
     source = workspace.file(lines(30))
-    workspace.learn(source)
-    workspace.learn(source, "--again")
-    workspace.learn(source)
-    assert workspace.records == 60
+    workspace.run("learn", source, *flags)
+    workspace.run("learn", source, "--again")
+    workspace.run("learn", source)
+    assert workspace.records == count
 
 
 def test_a_pipe_is_always_new(workspace):
-    workspace.learn(workspace.file(lines(30)))
-    workspace.learn(stdin=lines(30))
+    workspace.run("learn", workspace.file(lines(30)), *workspace.NO_ID)
+    workspace.run("learn", stdin=lines(30))
     assert workspace.records == 60
 
 

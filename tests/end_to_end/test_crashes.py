@@ -1,6 +1,7 @@
 """However a run ends, the next one leaves what a single run would have left."""
 
 import contextlib
+import errno
 import itertools
 import json
 import os
@@ -12,6 +13,8 @@ from unittest import mock
 
 import pytest
 
+from stream_nb import NaiveBayes
+from tests.cli import run
 from tests.end_to_end.workspace import (
     Workspace,
     count_lines,
@@ -21,6 +24,7 @@ from tests.end_to_end.workspace import (
     send,
     wait_for,
 )
+from tests.labels import streams as late
 
 
 class Crash(BaseException):
@@ -164,7 +168,11 @@ def test_a_crash_in_a_pipe_keeps_its_output_and_the_file_before_it(workspace):
     assert workspace.records == 1000
 
 
-def test_a_full_disk_stops_the_run_and_loses_nothing(workspace):
+@pytest.mark.parametrize(
+    ("flags", "what"), [(Workspace.NO_ID, b"a snapshot"), (Workspace.FLAGS, b"the events")]
+)
+def test_a_full_disk_stops_the_run_and_loses_nothing(workspace, flags, what):
+    workspace.FLAGS = flags
     workspace.learn(workspace.file(lines(10)))
     many = ({"n": n, "colour": f"shade {n}", "y": "a"} for n in range(5000))
     source = workspace.file("\n".join(map(json.dumps, many)), "many.jsonl")
@@ -175,9 +183,26 @@ def test_a_full_disk_stops_the_run_and_loses_nothing(workspace):
     with workspace.start(source, preexec_fn=limit_files) as process:
         _, stderr = process.communicate()
     assert process.returncode == 1
-    assert b"Cannot write a snapshot" in stderr
+    assert b"Cannot write " + what in stderr
     assert b"Traceback" not in stderr
     assert workspace.records == 10
-    assert not list(workspace.model.glob("*.partial"))
+    assert not list(workspace.model.rglob("*.partial"))
     workspace.learn(source)
     assert workspace.records == 5010
+
+
+def test_a_disk_that_is_full_for_any_one_write_loses_no_event_or_label(tmp_path):
+    """The run that fails tries a last snapshot, for which there is room again."""
+    stream = late.jumble(seed=2, size=30)
+    expected = late.Reference(stream, wait=25, default="ok", predicts=False).model()
+    command = ["learn", late.write(tmp_path / "in.jsonl", stream), *late.FLAGS, "--time", "at"]
+    command += ["--label-wait", "25s", "--default-label", "ok", "--snapshot-every", 30]
+    with mock.patch("os.fsync") as fsync:
+        run(*command, "--model", tmp_path / "whole")
+        for failing in range(fsync.call_count):
+            full = OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            fsync.side_effect = itertools.chain([None] * failing, [full], itertools.repeat(None))
+            model = tmp_path / str(failing)
+            assert full.strerror in run(*command, "--model", model, status=1).stderr
+            run(*command, "--model", model)
+            late.assert_same_statistics(NaiveBayes.load(model), expected)

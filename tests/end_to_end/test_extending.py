@@ -24,7 +24,8 @@ def scheme(monkeypatch):
 
 
 def test_its_records_are_all_learned_beside_those_of_other_sources(workspace):
-    workspace.learn("count://25", "count://30", workspace.file(lines(3)), "count://2")
+    sources = "count://25", "count://30", workspace.file(lines(3)), "count://2"
+    workspace.run("learn", *sources, *workspace.NO_ID)
     assert workspace.records == 60
 
 

@@ -51,7 +51,8 @@ def test_snapshots_lists_each_version_and_marks_damage(workspace):
 
 
 def test_rollback_leaves_out_a_bad_stretch_for_good(workspace, other):
-    good, bad, later = lines(20), '{"n": "x", "size": 0, "y": "wrong"}\n' * 10, lines(10, 20)
+    good, later = lines(20), lines(10, 20)
+    bad = "".join(f'{{"n": "x{n}", "size": 0, "y": "wrong"}}\n' for n in range(10))
     workspace.learn(
         workspace.file(good + bad), "--snapshot-every", 10, "--output", workspace.output
     )

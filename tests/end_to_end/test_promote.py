@@ -106,8 +106,8 @@ def test_stored_events_stay_behind(workspace, live):
     event = '{"n": "secret-id", "size": 98, "colour": "secret-colour"}\n'
     workspace.learn(workspace.file(lines(50) + event))
     workspace.run("promote", "--to", live.model)
-    assert b"secret" in workspace.snapshots[-1].read_bytes()
-    assert b"secret" not in live.snapshots[-1].read_bytes()
+    assert b"secret" in b"".join(workspace.contents().values())
+    assert b"secret" not in b"".join(live.contents().values())
     assert live.summary() == workspace.summary()
 
 

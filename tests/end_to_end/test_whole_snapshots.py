@@ -45,7 +45,7 @@ def test_old_snapshots_are_removed(workspace):
 
 
 def test_one_writer_holds_the_directory_and_readers_go_on(workspace):
-    source = workspace.file(lines(30))
+    source = workspace.file(lines(30, 10))
     with workspace.start("--snapshot-every", 10) as process:
         send(process, lines(10))
         wait_for(process, lambda: workspace.version)

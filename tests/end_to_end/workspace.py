@@ -30,7 +30,9 @@ def read_lines(path):
 
 
 class Workspace:
-    FLAGS = ("--label", "y", "--id", "n", "--numeric", "size", "--categorical", "colour")
+    KINDS = ("--numeric", "size", "--categorical", "colour")
+    FLAGS = ("--label", "y", "--id", "n", *KINDS)
+    NO_ID = ("--label", "y", "--ignore", "n", *KINDS)  # with an id, a repeat counts once
 
     def __init__(self, folder):
         folder.mkdir(exist_ok=True)
@@ -74,7 +76,7 @@ class Workspace:
         newest.write_bytes(newest.read_bytes()[:-1])
 
     def contents(self):
-        return {path.name: path.read_bytes() for path in self.model.iterdir()}
+        return {path: path.read_bytes() for path in self.model.rglob("*") if path.is_file()}
 
 
 def send(process, text):
