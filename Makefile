@@ -57,7 +57,7 @@ image: ## Build the image with Docker, or else with buildah; BUILDER names one
 broker: $(INSTALLED) ## Run a Kafka broker on localhost:9092 until Ctrl-C
 	$(BIN)/python -m tests.broker
 
-soak: $(INSTALLED) ## A million records through Kafka, with 50 kills and 3 broker restarts
+soak: $(INSTALLED) ## A million records through Kafka, with 50 kills; ARGS=--late for late labels
 	$(BIN)/python -m tests.kafka.soak $(ARGS)
 
 bench: $(INSTALLED) ## Measure beside the peers; ARGS=--quick for a short run

@@ -67,7 +67,8 @@ class ScratchTopic:
     ):
         """Send dicts as JSON, bytes as they are and None as a tombstone.
 
-        Without `partition` they are dealt to the partitions in turn. `settings` go to the producer.
+        `partition` is one for all, or a list. Without it they are dealt to the partitions in turn.
+        `settings` go to the producer.
         """
         with self.producer(**settings) as producer:
             self._send(producer, values, partition, keys, timestamps, headers)
@@ -124,12 +125,16 @@ class ScratchTopic:
         return sum(max(at.offset, 0) for at in self.commits(group).values())
 
     def _send(self, producer, values, partition=None, keys=None, timestamps=None, headers=None):
+        if not isinstance(partition, list):
+            partition = [
+                i % self.partitions if partition is None else partition for i in range(len(values))
+            ]
         sent = [
             producer.send(
                 self.name,
                 json.dumps(value).encode() if isinstance(value, dict) else value,
                 key=keys[i] if keys else b"",  # the producer refuses a message with neither
-                partition=i % self.partitions if partition is None else partition,
+                partition=partition[i],
                 headers=list(headers[i].items()) if headers else None,
                 timestamp_ms=timestamps[i] if timestamps else None,
             )

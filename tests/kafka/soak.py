@@ -1,5 +1,6 @@
 """`make soak`: a learner from topic to topic, through many `kill -9`s and broker restarts.
 
+With `--late`, the labels come on a second topic, and many are corrected.
 With `--brokers 3`, each restart is a `kill -9` of a leader or a coordinator, under load.
 """
 
@@ -21,16 +22,19 @@ from kafka.errors import KafkaError
 
 from tests.broker import Cluster, running_broker, running_cluster
 from tests.broker.topic import wait_until
-from tests.kafka.streams import FLAGS, Running, answered, classes_of, events, fill, learned
+from tests.kafka.soak_cases import Labelled, LateLabels
+from tests.kafka.streams import Running, answered
 
 LIBRARIES = ["kafka-python", "confluent-kafka"]
+
+say = partial(print, flush=True)
 
 
 class Failovers:
     """Kills the broker that has each role in turn. The internal topics have one partition."""
 
-    def __init__(self, cluster, source, output, say):
-        self._cluster, self._admin, self._say = cluster, source.admin, say
+    def __init__(self, cluster, source, output):
+        self._cluster, self._admin = cluster, source.admin
         self._topics = {
             "the transaction coordinator": "__transaction_state",
             "a leader of the output": output.name,
@@ -52,7 +56,7 @@ class Failovers:
             killed = time.monotonic()
             loading.result()
         yield
-        self._say(f"killed {role}; all was answered {time.monotonic() - killed:.0f} s later")
+        say(f"killed {role}; all was answered {time.monotonic() - killed:.0f} s later")
         broker.start()
 
     def _partitions(self, *topics):
@@ -72,13 +76,14 @@ def restarted(broker, load):
     yield
 
 
-def soak(broker, folder, records, kills, restarts, seed, libraries=LIBRARIES, say=print):
+def soak(broker, folder, records, kills, restarts, seed, late=False, libraries=LIBRARIES):
     """Raises AssertionError unless each record counted once and was answered once."""
     rng = random.Random(seed)
     source, output, dead = (broker.create_topic(partitions) for partitions in (4, 3, 1))
-    command = ["learn", source.url, *FLAGS, "--model", folder / "model", "--snapshot-every", "1s"]
+    case = LateLabels(source, broker.create_topic(3), records, kills) if late else Labelled(source)
+    group = f"soak.{source.name}"
+    command = ["learn", source.url, *case.flags, "--model", folder / "model", "--group", group]
     command += ["--output", output.url, "--rejected", dead.url]
-    group = f"stream-nb.learn.{source.name}.{output.name}"
     bounds = [records * number // kills for number in range(kills + 1)]
     first_restart = rng.randrange(kills)
     step = max(kills // max(restarts, 1) - 1, 0) | 1  # odd, so that the libraries take turns
@@ -87,7 +92,7 @@ def soak(broker, folder, records, kills, restarts, seed, libraries=LIBRARIES, sa
 
     outage = partial(restarted, broker)
     if isinstance(broker, Cluster):
-        outage = Failovers(broker, source, output, say).one_broker_down
+        outage = Failovers(broker, source, output).one_broker_down
 
     def start(number, *more):
         library = {"STREAM_NB_KAFKA_CLIENT": libraries[number % len(libraries)]}
@@ -97,23 +102,24 @@ def soak(broker, folder, records, kills, restarts, seed, libraries=LIBRARIES, sa
         with start(number) as learner:
             # One in five dies wherever it is in its start or recovery. The rest die at work.
             middle, early = (first + last) // 2, number % 5 == 2 and number not in restarting
-            fill(source, first, first + 1)
+            case.fill(first, first + 1)
             if not early:
                 learner.wait_until(lambda: output_has(first + 1, number), "the learner to catch up")
             began = time.monotonic()
-            source.produce([b"not json"], keys=[b"%d" % number])
-            load = partial(fill, source, first + 1, middle)
+            for topic in case.topics:
+                topic.produce([b"not json"], keys=[b"%d" % number])
+            load = partial(case.fill, first + 1, middle)
             if number in restarting:
                 with outage(load):
                     # A broker that stops mid-commit may show that commit only with the next one.
-                    fill(source, middle, middle := middle + 1)
+                    case.fill(middle, middle := middle + 1)
                     learner.wait_until(lambda: output_has(middle, number + 1), "it to go on")
                 began = time.monotonic() - 0.5
             else:
                 load()
             killer = threading.Timer(rng.uniform(0, 1.5 * (time.monotonic() - began)), learner.kill)
             killer.start()
-            fill(source, middle, last)
+            case.fill(middle, last)
             killer.join()
             assert learner.wait() == -9, learner.log
             assert not re.search("(?m)^(Error|Traceback)", learner.log), learner.log
@@ -127,10 +133,11 @@ def soak(broker, folder, records, kills, restarts, seed, libraries=LIBRARIES, sa
         say(f"kill {number + 1}{after}: {source.committed(group):,} of {last:,} answered")
     with start(kills, "--until-end") as learner:
         assert learner.wait() == 0, learner.log
-    assert learned(folder / "model") == classes_of(events(0, records)), "The counts differ."
+    case.check(folder / "model", records)
     assert answered(output) == list(range(records)), "A prediction is missing or repeated."
-    assert answered(dead) == list(range(kills)), "A dead letter is missing or repeated."
-    say(f"All {records:,} records were counted once and answered once.")
+    refused = sorted([*range(kills)] * len(case.topics))
+    assert answered(dead) == refused, "A dead letter is missing or repeated."
+    say(f"All {records:,} records were counted once and answered once. {case.summary}".strip())
 
 
 if __name__ == "__main__":
@@ -138,6 +145,7 @@ if __name__ == "__main__":
     for name, default in {"records": 1_000_000, "kills": 50, "restarts": 3, "seed": 1}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     parser.add_argument("--brokers", type=int, choices=(1, 3), default=1)
+    parser.add_argument("--late", action="store_true")
     only = os.environ.get("STREAM_NB_KAFKA_CLIENT")
     sizes = vars(parser.parse_args())
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the brokers are removed

@@ -58,13 +58,15 @@ def test_the_image_copies_files_that_exist_and_are_not_ignored():
 
 
 def test_chargebacks(new_topic, tmp_path):
-    payments, reports, minute = new_topic(), new_topic(), 60_000
-    paid = [{"payment": f"p{n}", "amount": n, "channel": "web", "note": "rent"} for n in range(4)]
-    payments.produce(paid, timestamps=[minute * n for n in (1, 2, 3, 70)])
-    reports.produce([{"payment": "p1", "outcome": "fraud"}], timestamps=[minute * 30])
+    def about(payment, day, **more):
+        return {"payment_id": f"p{payment}", "ts": 1_700_000_000 + day * 86_400, **more}
+
+    payments, reports = new_topic(), new_topic()
+    payments.produce([about(n, day, amount=n) for n, day in enumerate((1, 2, 3, 70))])
+    reports.produce([about(1, 30), about(2, 31), about(2, 45, outcome="ok"), about(0, 65)])
     options = ["--config", CONFIGS / "chargebacks.toml", "--model", tmp_path, "--until-end"]
     run("learn", payments.url, "--labels", reports.url, *options)
-    assert learned(tmp_path) == {"fraud": 1, "ok": 2}
+    assert learned(tmp_path) == {"fraud": 1, "ok": 3}
 
 
 def test_debezium(new_topic, tmp_path):

@@ -1,7 +1,6 @@
 """Learners as processes of their own, which are killed, paused and slowed."""
 
 import itertools
-import json
 import os
 import shutil
 import signal
@@ -15,7 +14,6 @@ import pytest
 from kafka import KafkaAdminClient
 from kafka.errors import UnknownBrokerIdError
 
-from stream_nb import NaiveBayes
 from stream_nb.connectors.kafka import retry
 from stream_nb.snapshots.directory import Writer
 from tests.broker import running_broker
@@ -24,7 +22,6 @@ from tests.cli import run
 from tests.kafka.soak import LIBRARIES, soak
 from tests.kafka.streams import FLAGS, Running, answered, fill, versions
 from tests.kafka.test_reader import numbered, open_reader, read, values
-from tests.labels import streams as late
 
 
 def test_a_transaction_that_hangs_is_left_behind_and_sent_again(
@@ -136,40 +133,6 @@ def test_a_snapshot_that_outlasts_every_timeout_costs_nothing(new_topic, tmp_pat
     with mock.patch.object(Writer, "publish", slowly):
         run("learn", source.url, *FLAGS, "--model", tmp_path, *options)
     assert answered(output) == list(range(15))
-
-
-@pytest.mark.usefixtures("library")
-def test_late_labels_from_a_topic_age_by_timestamp_through_a_kill(new_topic, tmp_path):
-    source, labels, output, dead = (new_topic() for _ in range(4))
-    stream = late.jumble(seed=3, size=120)
-    for number, record in enumerate(stream):  # whole milliseconds, and no two the same
-        record["at"] = (round(record["at"] * 4) * 250 + number % 250) / 1000
-    stream.sort(key=lambda record: record["at"])
-    stream.append(late.event("last", 5000.0, shop="n", note="ok"))
-
-    def send(topic, records):
-        bare = [{name: v for name, v in record.items() if name != "at"} for record in records]
-        topic.produce(bare, timestamps=[round(record["at"] * 1000) for record in records])
-
-    arrivals = [record for record in stream if "amount" in record]
-    labels.produce([b"no label"], timestamps=[1])
-    send(labels, [record for record in stream if "amount" not in record])
-    send(source, arrivals)
-    command = ["learn", source.url, *late.FLAGS, "--model", tmp_path / "model"]
-    command += ["--labels", labels.url, "--label-wait", "25s", "--default-label", "ok"]
-    command += ["--output", output.url, "--rejected", dead.url, "--snapshot-every", 250]
-    with Running(tmp_path / "log", *command) as learner:
-        learner.wait_until(lambda: len(output.messages()) == len(arrivals), "every answer")
-    assert "were not sent again" in run(*command, "--until-end").stderr
-    expected = late.Reference(stream, wait=25, default="ok")
-    found = [json.loads(message.value) for message in output.messages()]
-    assert [each["id"] for each in found] == [key for key, _ in expected.predictions]
-    for each, (_, probabilities) in zip(found, expected.predictions, strict=True):
-        assert each["probabilities"] == pytest.approx(probabilities, abs=1e-9)
-    probe = {"amount": 3.0, "shop": "n", "note": "odd a"}
-    ours = NaiveBayes.load(tmp_path / "model").predict_proba_one(probe)
-    assert ours == pytest.approx(expected.model.predict_proba_one(probe), abs=1e-9)
-    assert [message.value for message in dead.messages()] == [b"no label"]
 
 
 def test_readers_wait_out_a_broker_that_restarts_or_is_down_at_their_start(
