@@ -9,7 +9,18 @@ from typing import Any
 
 import click
 
-from stream_nb.cli import crosscheck, init, learn, manage, predict, promote, replay, serve, terminal
+from stream_nb.cli import (
+    crosscheck,
+    forget,
+    init,
+    learn,
+    manage,
+    predict,
+    promote,
+    replay,
+    serve,
+    terminal,
+)
 from stream_nb.cli.option_groups import with_groups
 from stream_nb.errors import SettingsError, StreamNBError
 
@@ -24,6 +35,7 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     manage.merge,
     manage.snapshots,
     manage.rollback,
+    forget.forget,
     promote.promote,
 )
 

@@ -17,6 +17,11 @@ _EXAMPLES = {
     ),
     "crosscheck": ("orders.csv --label fraud",),
     "init": ("orders.csv --label fraud > fraud.toml",),
+    "forget": (
+        "--model models/fraud --ids t17,t18 --erase",
+        "--model models/fraud --since 2026-03-01T14:00Z --until 2026-03-01T15:00Z",
+        "mislabelled.csv --model models/mail",
+    ),
     "promote": ("--model models/fraud --to live/fraud --check held-out.csv --min-accuracy 0.9",),
 }
 _USUAL = {
@@ -26,6 +31,7 @@ _USUAL = {
     "replay": "label config text ignore positive report shuffle compare write_config as_json",
     "crosscheck": "label config text ignore as_json",
     "init": "label time text ignore",
+    "forget": "model ids since until where erase again",
     "promote": "model to version check positive",
 }
 # An option is shown under the first heading that names it, or else at the end.

@@ -92,14 +92,19 @@ class EventStore:
         self.ids.drop_before(first - REMEMBERED)
         self.early.drop_before(early - MAX_EARLY)
 
-    def forget_ids(self, serials: Array) -> None:
-        """After this, nothing finds these events."""
+    def erase(self, serials: Array, first: int) -> None:
+        """Blank these events and those before `first`, and drop the names that the layout lacks."""
 
         def change(block: Block) -> Block | None:
-            kept = ~np.isin(block.columns["serial"], serials)
-            return None if kept.all() else Block({n: c[kept] for n, c in block.columns.items()})
+            own, layout = block.columns["serial"], self.layout
+            blank = np.isin(own, serials) | (own < first)
+            is_stale = any({*names} - {*getattr(layout, of)} for of, names in block.names.items())
+            if not (is_stale or blank.any()):
+                return None
+            return Events.read(block, slice(None), layout).blanked(blank).block(layout)
 
-        self.ids.rewrite(change)
+        self._events.rewrite(change)
+        self._changes.remove(lambda c: np.isin(c["serial"], serials) | (c["serial"] < first))
 
     def retype(
         self,

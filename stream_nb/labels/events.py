@@ -13,8 +13,8 @@ from stream_nb.native.decorators import kernel
 from stream_nb.records.schema import Schema
 
 # An event came without a label and has none yet, has got one since, or came with one. No label
-# can find a closed one: it has no id, or was forgotten.
-WAITING, JOINED, COMPLETE, CLOSED = range(4)
+# can find a closed one: it has no id. Nor can it find one that was forgotten.
+WAITING, JOINED, COMPLETE, CLOSED, FORGOTTEN = range(5)
 
 # What a later label changes. A label is its position in the joiner's list, or NONE.
 _CHANGING = [
@@ -136,6 +136,22 @@ class Events(NamedTuple):
         states, numbers, binned, cells = (_rows_of(array, rows) for array in self[:4])
         predictions = [Prediction(*(_rows_of(a, rows) for a in each)) for each in self.predictions]
         return Events(states, numbers, binned, *_packed(cells, self.data), predictions)
+
+    def blanked(self, which: Array) -> "Events":
+        """A copy in which these events have nothing but their place."""
+        events = self.take(rows := np.arange(len(which)))
+        states, arrived = events.states, np.append(-np.inf, self.states["arrived"])
+        states[which] = 0
+        states["serial"], states["time"][which] = self.states["serial"], np.nan
+        states["arrived"] = arrived[np.maximum.accumulate((rows + 1) * ~which)]  # still in order
+        states["status"][which] = FORGOTTEN
+        for name in ("label", "previous", "scored_at", "scored_as"):
+            states[name][which] = NONE
+        events.numbers[which] = events.binned[which] = np.nan
+        events.cells[which] = 0
+        for probabilities, choices in events.predictions:
+            probabilities[which], choices[which] = 0.0, NONE
+        return events.take(rows)
 
     def rows(self, which: Array | slice) -> Rows:
         """For the model. The steps are neither scored nor learned."""

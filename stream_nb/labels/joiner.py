@@ -15,7 +15,7 @@ from stream_nb.labels import matching, waits
 from stream_nb.labels.arrivals import Arrivals, contents_of, label_of_setting, salts_of, times_of
 from stream_nb.labels.delay import DelayedLabels
 from stream_nb.labels.event_store import EventStore
-from stream_nb.labels.events import CLOSED, EVENT, Events, Layout
+from stream_nb.labels.events import EVENT, FORGOTTEN, Events, Layout
 from stream_nb.labels.feed import LabelFeed
 from stream_nb.labels.label_list import LabelList
 from stream_nb.labels.label_queue import LabelQueue
@@ -91,6 +91,15 @@ class Joiner:
         return int(self._state["size"])
 
     @property
+    def store(self) -> EventStore:
+        return self._store
+
+    @property
+    def labels(self) -> list[str | None]:
+        """A stored label is a position in this list."""
+        return self._labels.labels
+
+    @property
     def is_delay(self) -> bool:
         return isinstance(self.source, DelayedLabels)
 
@@ -102,10 +111,7 @@ class Joiner:
 
     def plans(self, batch: TypedBatch) -> Iterator[Plan]:
         """For a batch of records, and the labels that come between them."""
-        old, new = self._learner.schema, batch.typed.schema
-        if new.revises(old):
-            layouts = self._layout(old), self._layout(new)
-            self._store.retype((old, new), layouts, self._learner.evidence.records)
+        self.follow(self._learner.schema, batch.typed.schema)
         yield from self._prepare(batch)
         arrived, start, is_done = self._arrived(batch), 0, False
         times = arrived.records["time"]
@@ -136,22 +142,51 @@ class Joiner:
             nothing = _Arrived(batch, np.zeros(0, RECORD), np.zeros(0, EVENT))
             yield from self._match(nothing, slice(0, 0), labels, events_ended)
 
-    def forget(self, select: Callable[[Events], Array]) -> Array:
-        """Take back the events that `select` marks. Returns their serial numbers."""
-        batch, serials = TypedBatch.empty(self._learner), [np.zeros(0, np.int64)]
-        for events in self._scan(batch.typed.schema):
-            if len(rows := np.flatnonzero(select(events) & (events.states["status"] != CLOSED))):
-                serials.append(events.states["serial"][rows])
-                for plan in self._change(batch, events.take(rows), matching.forget):
-                    self._learner.learn(plan.typed_for(self._learner))
-        if len(forgotten := np.concatenate(serials)):
-            self._store.forget_ids(forgotten)
-            self._learner.model.recount()
-        return forgotten
+    def kept_events(self) -> Iterator[Events]:
+        """All, oldest first, in the layout of the model's schema."""
+        return self._scan(self._learner.schema)
+
+    def take_back(self, events: Events) -> None:
+        """Mark some kept events as forgotten, and take them out of the model."""
+        batch = TypedBatch.empty(self._learner)
+        for plan in self._change(batch, events, matching.forget):
+            self._learner.learn(plan.typed_for(self._learner))
+
+    def remove_labels(self, keys: Array) -> None:
+        """Remove those that have come for these ids, and wait for an event or for their time."""
+        store, queue = self._store, self.source
+        self._state["early_labels"] -= (store.early.find(keys)["label"] != NONE).sum()
+        store.early.remove(lambda columns: np.isin(columns["key"], keys))
+        queue.labels = queue.labels[~np.isin(queue.labels["key"], keys)]
+
+    def follow(self, old: Schema, new: Schema) -> None:
+        """Make the stored events follow any change of kinds."""
+        if new.revises(old):
+            layouts = self._layout(old), self._layout(new)
+            self._store.retype((old, new), layouts, self._learner.evidence.records)
+
+    def erase(self) -> None:
+        """Leave nothing of the events that were forgotten or have gone, nor a label of theirs."""
+        store, queue, forgotten = self._store, self.source, [np.zeros(0, np.int64)]
+        used = {int(self._rules["default"])}
+        for states in (events.states for events in self.kept_events()):
+            forgotten.append(states["serial"][states["status"] == FORGOTTEN])
+            used.update(np.unique(states["label"]).tolist())
+        store.erase(np.concatenate(forgotten), int(self._state["first"]))
+        for segment in store.early.list:
+            used.update(np.unique(segment.read().columns["label"]).tolist())
+        are_classes = self._labels.classes_in(self._learner) != NONE
+        labels = [x if i in used or are_classes[i] else None for i, x in enumerate(self.labels)]
+        self._labels = LabelList(self._learner.schema, labels)
+        waiting, used = queue.labels, set(np.unique(queue.labels["label"]).tolist())
+        names = [name if i in used else None for i, name in enumerate(queue.names)]
+        queue.labels, queue.names = waiting[:0], {}
+        queue.add(waiting["key"], waiting["time"], waiting["label"], names)
 
     def state(self) -> dict[str, Any]:
         """Writes the part of the store that is only in memory."""
-        return {name: self._rules[name].item() for name in ("wait", "by_count", "default")} | {
+        return {name: self._rules[name].item() for name in ("wait", "by_count")} | {
+            "default": NONE if self._new_default else self._rules["default"].item(),
             "numbers": {name: self._states[name].copy() for name in STATE.names or ()},
             "labels": self._labels.labels,
             "fields": self._layout(self._learner.schema).fields,

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_nb.labels.events import CLOSED, COMPLETE, JOINED, WAITING
+from stream_nb.labels.events import CLOSED, COMPLETE, FORGOTTEN, JOINED, WAITING
 from stream_nb.model.rows import FINAL, PROVISIONAL, SETTLES
 from stream_nb.native.arrays import NONE, Array
 from stream_nb.native.byte_ops import same_run
@@ -161,7 +161,7 @@ def forget(work: Work) -> None:
     for event in range(len(work.events)):
         _set_label(work, event, NONE, False)
         work.state[0].waiting -= work.events[event].status == WAITING
-        work.events[event].status = CLOSED
+        work.events[event].status = FORGOTTEN
 
 
 @kernel

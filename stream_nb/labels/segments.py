@@ -147,6 +147,15 @@ class SortedTable(Segments):
                 keys = np.delete(keys, places[0, :count])
         return np.concatenate(found)
 
+    def remove(self, select: Callable[[Columns], Array]) -> None:
+        """Remove the rows that `select` marks. An older row with the same key then counts."""
+
+        def change(block: Block) -> Block | None:
+            kept = ~select(block.columns)
+            return None if kept.all() else Block({n: c[kept] for n, c in block.columns.items()})
+
+        self.rewrite(change)
+
 
 def taken(columns: Columns, rows: Array | slice, dtype: np.dtype[Any]) -> Array:
     """Some rows of some columns, as one structured array."""

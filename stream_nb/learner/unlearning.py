@@ -76,7 +76,7 @@ def find_samples(rows: Rows, evidence: Evidence, schema: Schema) -> None:
     numbers = learned.steps["sample"].tolist()
     for number, (key, texts) in zip(numbers, _keys(learned, wanted, is_text, schema), strict=True):
         candidates[key].append((number, texts))
-    needed = _has_values(rows)[:, np.concatenate(wanted) != 0].sum(axis=1) + sample.is_complete
+    needed = has_values(rows)[:, np.concatenate(wanted) != 0].sum(axis=1) + sample.is_complete
     for row, (key, texts) in enumerate(_keys(rows, wanted, is_text, schema)):
         alike = candidates[key]
         # The same text may have other bytes, if it came in another form.
@@ -93,7 +93,7 @@ def find_samples(rows: Rows, evidence: Evidence, schema: Schema) -> None:
 def without_unused(schema: Schema, rows: Rows, model: Model) -> Schema:
     """Without the final, inferred fields that only these rows had, once they are taken back."""
     features = [name for names in model.names for name in names]
-    is_unused = _has_values(rows).any(axis=0) & ~model.totals.any(axis=1)
+    is_unused = has_values(rows).any(axis=0) & ~model.totals.any(axis=1)
     unused = {features[f] for f in np.flatnonzero(is_unused)} & schema.reasons.keys()
     if not (unused := unused - schema.sample.fields.keys()):
         return schema
@@ -199,7 +199,7 @@ def _still_kept() -> RecordError:
     )
 
 
-def _has_values(rows: Rows) -> Array:
+def has_values(rows: Rows) -> Array:
     """By row and field, in the model's order."""
     numbers, binned, cells = (array[: len(rows.steps)] for array in rows[1:4])
     return np.hstack([~np.isnan(numbers), ~np.isnan(binned), cells[..., 0] < cells[..., 1]])

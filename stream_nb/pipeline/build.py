@@ -22,6 +22,7 @@ from stream_nb.labels.joiner import Joiner, Resuming
 from stream_nb.labels.label_queue import LabelQueue
 from stream_nb.learner.learner import Learner
 from stream_nb.pipeline.commit import Checkpointer, Committer, Stateful
+from stream_nb.pipeline.gate import Gate, GatedTyping
 from stream_nb.pipeline.label_input import LabelInput
 from stream_nb.pipeline.open_model import OpenModel
 from stream_nb.pipeline.pipeline import Pipeline, RunStats, Stage
@@ -64,6 +65,7 @@ class Task:
     metrics: Metrics | None = None
     monitor: Monitor | None = None
     lock: ModelLock = field(default_factory=ModelLock)
+    gate: Gate | None = None  # if records may be forgotten while it runs
     trace_of: Callable[[Learner], Trace] | None = None  # of a model that the run does not save
     # For a replay or a cross-check:
     candidates: Sequence[Candidate] = ()  # further models, on the same records
@@ -86,12 +88,13 @@ def build_pipeline(config: RunConfig, task: Task, source: Source | None = None) 
     joiner = _joiner(config, task, label_input)
     own_place = saved.writer.directory.store.rejected if saved and task.learning else None
     stats = RunStats()
+    typing = functools.partial(GatedTyping, gate=task.gate) if task.gate else TypingStage
     committer = _committer(task, endpoints.follow, source, sinks, joiner, label_input, stats)
     return Pipeline(
         config=_source_config(config, task),
         source=source,
         schema_check=_schema_check(config, task, joiner),
-        typing=TypingStage(task.model, task.learning, config.strict),
+        typing=typing(task.model, task.learning, config.strict),
         stages=_stages(config, task, joiner),
         rejections=Rejections(sinks, endpoints.rejected_place or own_place, config.strict),
         label_input=label_input,
@@ -133,6 +136,7 @@ def _stages(config: RunConfig, task: Task, joiner: Joiner | None) -> list[Stage]
         task.delay.with_times if task.delay else None,
         None if config.strict else check_reject_rate,
         None if task.shuffle is None else _shuffle(config, task, task.shuffle, joiner),
+        task.gate.watch if task.gate else None,
     ]
     return [stage for stage in stages if stage]
 
@@ -248,4 +252,4 @@ def _committer(
     progress = task.saved_to.progress.replace(has_label_source=bool(labels))
     saved = task.saved_to._replace(progress=progress)
     start_moves = source.start_moves or bool(labels and labels.source.start_moves)
-    return Checkpointer(sinks, label_positions, saved, stateful, start_moves, follows)
+    return Checkpointer(sinks, label_positions, saved, stateful, start_moves, follows, task.lock)

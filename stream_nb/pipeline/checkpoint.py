@@ -36,6 +36,7 @@ class PipelineState(msgspec.Struct, frozen=True):
     metrics: StageState | None = None
     spark: StageState | None = None
     stats: StageState | None = None
+    forgotten: StageState | None = None
     undo: Undo | None = None
     model_id: str | None = None  # random, and kept for life: through copies and rollbacks too
 
@@ -91,9 +92,10 @@ class Checkpoint(NamedTuple):
     def rolled_back_to(self, older: "Checkpoint") -> "Checkpoint":
         """The older model, its events and its metrics, with today's place in the sources."""
         then = older.progress
-        return Checkpoint(
-            older.learner, self.progress.replace(metrics=then.metrics, joiner=then.joiner)
+        progress = self.progress.replace(
+            metrics=then.metrics, joiner=then.joiner, forgotten=then.forgotten
         )
+        return Checkpoint(older.learner, progress)
 
     def drop_empty_classes(self) -> "Checkpoint":
         """Remove the classes whose records have all been taken back. This changes the learner."""

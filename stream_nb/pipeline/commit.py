@@ -13,6 +13,7 @@ None is taken in the middle of a batch, or while most records of a new source ar
 """
 
 import contextlib
+import itertools
 import logging
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -24,6 +25,7 @@ from stream_nb.connectors.source import Origin, Positions
 from stream_nb.native.arrays import NONE
 from stream_nb.pipeline.checkpoint import Checkpoint, StageState, Undo
 from stream_nb.pipeline.open_model import OpenModel
+from stream_nb.pipeline.scoring import ModelLock
 from stream_nb.settings import Span
 from stream_nb.snapshots.lineage import Trace
 from stream_nb.snapshots.versions import Version
@@ -57,6 +59,10 @@ class Committer:
     def trace(self) -> Trace:
         """Of the model that this run saves."""
         return Trace(None, None)
+
+    @property
+    def can_commit(self) -> bool:
+        return self._consistent
 
     @contextlib.contextmanager
     def processing(self, batch: TypedBatch) -> Iterator[None]:
@@ -97,11 +103,12 @@ class Checkpointer(Committer):
         stages: Mapping[str, Stateful],  # by their field in `PipelineState`
         start_moves: bool,
         follows: bool,  # a log
+        lock: ModelLock,
     ) -> None:
         super().__init__(sinks, label_positions)
         self.progress = model.progress  # as of the last snapshot
         self._model, self._stages, self._start_moves = model, stages, start_moves
-        self._follows = follows
+        self._follows, self._lock = follows, lock
         self._earlier = dict(model.progress.positions)  # of the origins before the present one
         self._origin: Origin | None = None
         self._unsaved, self._since = 0, time.monotonic()
@@ -146,6 +153,13 @@ class Checkpointer(Committer):
         if count() > before:
             self._before_unfinished = None
 
+    @contextlib.contextmanager
+    def amending(self) -> Iterator[None]:
+        """Around a change that comes from no source. It is committed at once."""
+        with self.processing_labels(itertools.count().__next__):
+            yield
+        self.commit()
+
     def between_batches(self) -> None:
         super().between_batches()
         if (every := self._every).records:
@@ -176,8 +190,9 @@ class Checkpointer(Committer):
             positions={key: at for key, at in positions.items() if at},
             **{name: stage.state() for name, stage in self._stages.items()},
         )
-        checkpoint = Checkpoint(self._model.learner, self.progress)
-        self.latest = self._model.writer.publish(checkpoint.state())
+        with self._lock:  # tables close up the gaps of terms that were taken back
+            state = Checkpoint(self._model.learner, self.progress).state()
+        self.latest = self._model.writer.publish(state)
         self._unsaved, self._since = 0, time.monotonic()
 
     def finish(self, failed: bool) -> None:

@@ -1,7 +1,10 @@
 """What a server answers from: the snapshots in a directory, or a pipeline that is learning."""
 
+import contextlib
 import dataclasses
+import functools
 import threading
+from collections.abc import Iterator
 from concurrent.futures import Future
 from typing import Any, cast
 
@@ -10,16 +13,22 @@ from stream_nb.evaluation.metrics import Metrics
 from stream_nb.learner.learner import Learner
 from stream_nb.pipeline.build import RunConfig, Task, build_pipeline
 from stream_nb.pipeline.commit import Checkpointer
+from stream_nb.pipeline.forgetting import Forgetter, Forgotten
+from stream_nb.pipeline.gate import Gate
 from stream_nb.pipeline.model_follower import ModelFollower
 from stream_nb.pipeline.open_model import OpenModel
+from stream_nb.pipeline.selection import NotForgottenError, Request
 from stream_nb.server.command_queue import CommandQueue
 from stream_nb.server.http_source import HttpSource
+from stream_nb.server.journal import erase_journals
 from stream_nb.server.messages import RefusedError
 from stream_nb.server.model_handle import LearnerLock, ModelHandle
 from stream_nb.server.monitoring import Activity
 from stream_nb.snapshots.versions import Version
 
 SnapshotQueue = CommandQueue[None, Version | None]
+
+ForgetQueue = CommandQueue[Request, Forgotten]
 
 _POLL_EVERY = 0.1  # seconds
 
@@ -30,6 +39,7 @@ class Backend:
     kind = "snapshots"  # where the model's records come from
     source: HttpSource | None = None  # if it learns from /learn
     snapshots: SnapshotQueue | None = None  # if it can be asked for one
+    forgetting: ForgetQueue | None = None  # if it learns
 
     def __init__(self, model: ModelHandle, version: Version | None) -> None:
         self.model, self._version = model, version
@@ -124,6 +134,7 @@ class LearnerBackend(Backend):
     """For `learn --http` and, `by_http`, for `serve --learn`. Run its `pipeline` with `on_step`."""
 
     snapshots: SnapshotQueue
+    forgetting: ForgetQueue
 
     def __init__(self, config: RunConfig, opened: OpenModel, by_http: bool) -> None:
         metrics = Metrics(learner=opened.learner)
@@ -132,16 +143,27 @@ class LearnerBackend(Backend):
             ModelHandle(opened.learner, metrics, lambda _: self._checkpointer.trace), newest
         )
         self.kind = "http" if by_http else "stream"
-        self.source = HttpSource(opened) if by_http else None
-        self.snapshots = SnapshotQueue()
+        self._gate = Gate(config.stop)
+        self.source = HttpSource(opened, self._gate) if by_http else None
+        self.snapshots, self.forgetting = SnapshotQueue(), ForgetQueue()
         self._lock = LearnerLock(self.model)
         # By HTTP, what was predicted is what /predict has answered, and not what /learn scores.
         monitor = None if by_http else self.model.monitor
-        task = dataclasses.replace(Task.learn(opened, metrics), lock=self._lock, monitor=monitor)
+        gate = None if by_http else self._gate  # that source types its own records
+        task = dataclasses.replace(
+            Task.learn(opened, metrics), lock=self._lock, monitor=monitor, gate=gate
+        )
         self.pipeline = build_pipeline(config, task, self.source)
         self._checkpointer = cast("Checkpointer", self.pipeline.committer)
         self._awaiting_snapshot: list[Future[Version | None]] = []
+        self._to_forget: tuple[Request, Future[Forgotten]] | None = None
         self._is_running = False
+        journal = self.source.journal if self.source else None
+        self._forgetter = Forgetter(
+            *(opened, self.pipeline.joiner, metrics, self._checkpointer),
+            functools.partial(erase_journals, opened.writer.directory, journal),
+            self._changing,
+        )
 
     @property
     def version(self) -> Version | None:
@@ -171,6 +193,8 @@ class LearnerBackend(Backend):
             self._lock.resize(batch.size)
         if self.source:
             self.source.on_slice(batch, self.pipeline.joiner, self._checkpointer)
+        self._gate.done = batch if batch and not self.source else self._gate.done
+        self._forget()
         self._awaiting_snapshot = [result for _, result in iter(self.snapshots.take, None)]
         if self._awaiting_snapshot and self.model.learner.records:
             self._checkpointer.commit()
@@ -181,6 +205,35 @@ class LearnerBackend(Backend):
         self.snapshots.close()
         for result in self._awaiting_snapshot:
             result.set_exception(RefusedError(500, "The snapshot failed. See the server's log."))
+        self.forgetting.close()
+        if self._to_forget:
+            cause = "The server has stopped before it had finished. Send the request again."
+            self._to_forget[1].set_exception(RefusedError(503, cause))
+
+    def _forget(self) -> None:
+        """A request waits until no record is on its way through the pipeline."""
+        self._to_forget = self._to_forget or self.forgetting.take()
+        if not self._to_forget:
+            return
+        request, result = self._to_forget
+        with self._gate.drained() as is_drained:
+            if not is_drained:
+                return
+            try:
+                forgotten = self._forgetter.forget(request)
+            except NotForgottenError as refusal:
+                result.set_exception(RefusedError(422, str(refusal)))
+            else:
+                if request.erase:
+                    self.activity.clear_rejections()
+                result.set_result(forgotten)
+            self._to_forget = None
+
+    @contextlib.contextmanager
+    def _changing(self) -> Iterator[None]:
+        with self.model.read_lock, self.model.score_lock:
+            self.model.monitor.counts()  # it adds up by name, while the classes keep their numbers
+            yield
 
 
 def _stored_metrics(follower: ModelFollower) -> Metrics:

@@ -27,6 +27,7 @@ from stream_nb.labels.matching import FATES
 from stream_nb.learner.learner import Learner
 from stream_nb.native.arrays import NONE
 from stream_nb.pipeline.commit import Checkpointer
+from stream_nb.pipeline.gate import Gate
 from stream_nb.pipeline.open_model import OpenModel
 from stream_nb.records.batch import TypedRows
 from stream_nb.records.encoder import Encoder
@@ -58,17 +59,17 @@ class HttpSource(Source):
     next is validated, so the pipeline refuses nothing that has passed, and need not type it again.
     """
 
-    def __init__(self, model: OpenModel) -> None:
+    def __init__(self, model: OpenModel, gate: Gate) -> None:
         self.recovered = threading.Event()  # what an earlier run left in the journal is learned
-        self._learner = model.learner
+        self._learner, self._gate = model.learner, gate
         positions = model.progress.positions
-        self._journal = Journal.of(model.writer.directory, positions)
+        self.journal = Journal.of(model.writer.directory, positions)
         self._origin = Origin(_NAME, is_new=False, interactive=True)
         self._requests = CommandQueue[tuple[bytes, TextTable | None], Outcomes]()
         self._unanswered: deque[Future[Outcomes]] = deque()
-        self._saved = self._trimmed = self._journal.position_in(positions)
+        self._saved = self._trimmed = self.journal.position_in(positions)
         self._outcomes: Outcomes = []  # of the request that is being learned
-        self._needs_snapshot = self._journal.key not in positions
+        self._needs_snapshot = self.journal.key not in positions
 
     # Called in the server's thread.
 
@@ -91,7 +92,8 @@ class HttpSource(Source):
     def read(self, config: SourceConfig) -> SourceStream:
         yield from self._recover(config.stop)
         while not config.stop.is_set():
-            position, group = self._journal.end, self._next_group()
+            self._gate.wait()
+            position, group = self.journal.end, self._next_group()
             if not (group and self._journalled(group)):
                 yield SourceEvent.IDLE
                 continue
@@ -104,7 +106,7 @@ class HttpSource(Source):
     def _recover(self, stop: threading.Event) -> SourceStream:
         """The pipeline types these: the settings may have changed since they were accepted."""
         saved, learned = self._saved, None
-        for before, entry in self._journal.entries_after(saved):
+        for before, entry in self.journal.entries_after(saved):
             if stop.is_set():
                 return
             done, whole = max(saved - before, 0), read_body(entry.body)
@@ -135,9 +137,9 @@ class HttpSource(Source):
     def _journalled(self, group: list[_Accepted]) -> bool:
         if self._trimmed != self._saved:
             self._trimmed = self._saved
-            self._journal.snapshot_holds(self._trimmed)
+            self.journal.snapshot_holds(self._trimmed)
         try:
-            self._journal.append([Entry(request.body, request.table.size) for request in group])
+            self.journal.append([Entry(request.body, request.table.size) for request in group])
         except StreamNBError as error:
             for request in group:
                 request.learned.set_exception(RefusedError(503, f"{error} Nothing was learned."))
@@ -145,7 +147,7 @@ class HttpSource(Source):
         return True
 
     def _batch(self, table: Table, before: int, typed: Sequence[TypedRows] = ()) -> SourceBatch:
-        key, ids = self._journal.key, numbering(before, table.size)
+        key, ids = self.journal.key, numbering(before, table.size)
         return SourceBatch(self._origin, table, ids, lambda rows: {key: before + rows}, typed=typed)
 
     # Called in the learner's thread.
@@ -160,7 +162,7 @@ class HttpSource(Source):
         if is_last and self._needs_snapshot:
             checkpointer.commit()  # a restart needs the settings, the kinds and the journal's name
             self._needs_snapshot = False
-        self._saved = self._journal.position_in(checkpointer.progress.positions)
+        self._saved = self.journal.position_in(checkpointer.progress.positions)
         if is_last:
             self._unanswered.popleft().set_result(self._outcomes)
             self._outcomes = []

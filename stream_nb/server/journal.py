@@ -10,7 +10,7 @@ import os
 import re
 import secrets
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,7 +18,8 @@ import xxhash
 
 from stream_nb.connectors.source import Positions
 from stream_nb.errors import StreamNBError
-from stream_nb.snapshots.atomic import sync_directory
+from stream_nb.server.messages import read_body
+from stream_nb.snapshots.atomic import replacing, sync_directory
 from stream_nb.snapshots.directory import ModelDirectory
 
 log = logging.getLogger(__name__)
@@ -84,7 +85,7 @@ class Journal:
 
     def append(self, entries: Sequence[Entry]) -> None:
         """The entries are on the disk when this returns, and not in the journal if it raises."""
-        data = b"".join(_HEAD.pack(len(e.body), e.records, _digest(e)) + e.body for e in entries)
+        data = _encoded(entries)
         try:
             if not self._writing:
                 self._begin_segment()
@@ -101,6 +102,30 @@ class Journal:
         while len(self._starts) >= _KEPT and self._starts[1] <= position:
             self._path(self._starts.pop(0)).unlink(missing_ok=True)
 
+    def erase(self, position: int, select: Callable[[bytes], bool]) -> None:
+        """Remove the records up to a position, and the later ones that `select` picks.
+
+        Within a segment that stays, an empty record keeps the place of each.
+        """
+        for start in list(self._starts):
+            entries, number, is_needed = [], start, False
+            for entry in _read(path := self._path(start)):
+                records = [b"{}"] * entry.records
+                if number + entry.records > position:
+                    table, is_needed = read_body(entry.body), True
+                    for row in range(max(position - number, 0), entry.records):
+                        records[row] = b"{}" if select(text := table.original(row)) else text
+                entries.append(Entry(b"[%b]" % b",".join(records), entry.records))
+                number += entry.records
+            if is_needed:
+                with replacing(path) as file:
+                    file.write(_encoded(entries))
+            else:
+                path.unlink()
+                self._starts.remove(start)
+        self._writing = False
+        sync_directory(self._folder)
+
     def _begin_segment(self) -> None:
         self._path(self.end).write_bytes(b"")  # one of this name holds no whole entry
         sync_directory(self._folder)
@@ -109,6 +134,22 @@ class Journal:
 
     def _path(self, start: int) -> Path:
         return self._folder / f"{self._identity}-{start + 1:016}.journal"
+
+
+def erase_journals(
+    directory: ModelDirectory,
+    live: Journal | None,
+    positions: Positions,
+    select: Callable[[bytes], bool],
+) -> None:
+    """`Journal.erase` for the model's journal, which may be `live`, and for those set aside."""
+    for folder in filter(Path.is_dir, directory.path.glob("journal*")):
+        journal = live if live and folder.name == "journal" else Journal(folder)
+        journal.erase(journal.position_in(positions), select)
+
+
+def _encoded(entries: Sequence[Entry]) -> bytes:
+    return b"".join(_HEAD.pack(len(e.body), e.records, _digest(e)) + e.body for e in entries)
 
 
 def _digest(entry: Entry) -> int:

@@ -15,6 +15,7 @@ from stream_nb.formats.json_formats import JsonDocument
 from stream_nb.formats.json_table import JsonTable
 from stream_nb.model.model import COUNTED, NUMBERS
 from stream_nb.native.arrays import Array
+from stream_nb.pipeline.selection import Request
 from stream_nb.records.json_text import json_lines, struct_of
 from stream_nb.records.schema import Schema
 from stream_nb.records.table import Table
@@ -84,6 +85,27 @@ def read_body(body: bytes, max_records: int = MAX_RECORDS) -> TextTable:
             413, f"The list has more than {max_records:,} records. Send it in parts."
         )
     return table
+
+
+class _ForgetBody(msgspec.Struct, forbid_unknown_fields=True):
+    ids: list[str | int] | None = None
+    since: str | float | None = None
+    until: str | float | None = None
+    where: dict[str, str | int | float | bool] = {}
+    records: msgspec.Raw = msgspec.Raw()
+    erase: bool = False
+    again: bool = False
+
+
+def read_forget_request(body: bytes) -> Request:
+    try:
+        given = msgspec.json.decode(body, type=_ForgetBody)
+    except (ValueError, RecursionError) as error:
+        cure = f"It is an object with some of: {', '.join(_ForgetBody.__struct_fields__)}."
+        raise RefusedError(422, f"The body is wrong: {error}. {cure}") from None
+    tables = [read_body(bytes(given.records))] if len(given.records) else None
+    selectors = given.ids, given.since, given.until, given.where, tables
+    return Request(*selectors, erase=given.erase, again=given.again, strict=True)
 
 
 def read_flat_record(body: bytes, schema: Schema) -> dict[str, Any] | None:

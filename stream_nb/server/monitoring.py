@@ -50,11 +50,17 @@ class Activity:
 
     def add_refusal(self, path: str, body: bytes, refusal: RefusedError) -> None:
         """A post that was refused for what it holds counts once. One for the load does not."""
+        if path == "/forget":  # what is to be forgotten is not kept for all to see
+            return
         if isinstance(refusal, BadRecordError):
             place, error = f"POST {path}, record {refusal.row + 1}", refusal.error
             self._add(place, refusal.table.original(refusal.row), _cause_of(error), error)
         elif cause := _CAUSE_OF_STATUS.get(refusal.status):
             self._add(f"POST {path}", body, cause, refusal)
+
+    def clear_rejections(self) -> None:
+        """Their counts stay."""
+        self._rejections.clear()
 
     def _add(self, place: str, record: bytes, kind: str, error: Exception) -> None:
         self._rejected[kind] += 1

@@ -42,6 +42,11 @@ class Learned(BaseModel):
     )
 
 
+class Forgotten(BaseModel):
+    forgotten: int = Field(description="The records that this request has taken back.")
+    warnings: list[str] = Field(description="What it may have been meant to reach, and has not.")
+
+
 class Values(BaseModel):
     values: list[str]
     choices: list[str] = Field(description="More of the commonest values, to choose from.")
@@ -96,8 +101,30 @@ _EXPLAIN = {
     "description": "Add each field's and token's share of the log-odds.",
     "schema": {"type": "boolean", "default": False},
 }
+_TIME = {"type": ["string", "number"], "examples": ["2026-03-01T14:00:00Z"]}
 
-LEARN = {"requestBody": {"required": True, "content": {"application/json": {"schema": _RECORDS}}}}
+
+def _body(schema: dict[str, Any]) -> dict[str, Any]:
+    return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
+
+
+LEARN = _body(_RECORDS)
+FORGET = _body(
+    {
+        "type": "object",
+        "description": "At least one selector. Several narrow each other.",
+        "additionalProperties": False,
+        "properties": {
+            "ids": {"type": "array", "items": {"type": ["string", "integer"]}},
+            "since": _TIME | {"description": "From this time on."},
+            "until": _TIME | {"description": "Before this time."},
+            "where": {"type": "object", "description": "Values of features, or of the label."},
+            "records": _RECORDS,
+            "erase": {"type": "boolean", "description": "Leave no trace in the model directory."},
+            "again": {"type": "boolean", "description": "Subtract records a second time."},
+        },
+    }
+)
 PREDICT = LEARN | {"parameters": [_EXPLAIN]}
 REFUSALS: dict[int | str, dict[str, Any]] = {
     "default": {"model": Refusal, "description": "The request was refused."}

@@ -15,9 +15,9 @@ from starlette.routing import Route
 
 from stream_nb.evaluation.charts import ASSETS, charts
 from stream_nb.server import openapi
-from stream_nb.server.backends import Backend, SnapshotQueue
+from stream_nb.server.backends import Backend, ForgetQueue, SnapshotQueue
 from stream_nb.server.http_source import HttpSource
-from stream_nb.server.messages import JSON, RefusedError, json_response
+from stream_nb.server.messages import JSON, RefusedError, json_response, read_forget_request
 from stream_nb.server.middleware import PROBES, Middleware
 from stream_nb.server.model_handle import ModelHandle
 from stream_nb.server.monitoring import PrometheusExporter
@@ -26,9 +26,10 @@ from stream_nb.server.watch_tables import watch_tables
 
 _TRUTHS = {"true": True, "1": True, "false": False, "0": False}
 _TEACHING = {"learned", "defaulted", "joined", "corrected"}
-_WITH_BODIES = {"/predict", "/learn"}
+_WITH_BODIES = {"/predict", "/learn", "/forget"}
 _ONLY_WITH = {
     "/learn": "This server does not learn by HTTP. Start it as `stream-nb serve --learn`.",
+    "/forget": "This server only reads its model. Ask its learner, or use `stream-nb forget`.",
     "/snapshot": "This server only reads its model, so it takes no snapshots.",
 }
 _PAGE = Path(__file__).with_name("page")
@@ -64,6 +65,8 @@ def build_app(
         _add_snapshot(api, backend.snapshots)
     if backend.source:
         _add_learn(api, backend.source)
+    if backend.forgetting:
+        _add_forget(api, backend.forgetting)
     _add_monitoring(api, backend, exporter, is_ready)
     public = PROBES | _add_page(api)
     if token:
@@ -137,6 +140,14 @@ def _add_learn(api: APIRouter, source: HttpSource) -> None:
         outcomes = await source.learn(request.scope["body"])
         learned = sum(outcome in _TEACHING for outcome in outcomes)
         return json_response({"learned": learned, "outcomes": outcomes})
+
+
+def _add_forget(api: APIRouter, forgetting: ForgetQueue) -> None:
+    @api.post("/forget", response_model=openapi.Forgotten, openapi_extra=openapi.FORGET)
+    async def forget(request: Request) -> Response:
+        """Take records back, all or none. The answer comes once a snapshot is without them."""
+        wanted = await asyncio.to_thread(read_forget_request, request.scope["body"])
+        return json_response((await asyncio.wrap_future(forgetting.submit(wanted)))._asdict())
 
 
 def _add_snapshot(api: APIRouter, snapshots: SnapshotQueue) -> None:

@@ -16,7 +16,7 @@ import xxhash
 
 from stream_nb.errors import SnapshotError
 from stream_nb.snapshots.atomic import replacing
-from stream_nb.snapshots.store import Store, explained
+from stream_nb.snapshots.store import ATTACHMENTS, Store, explained
 from stream_nb.snapshots.versions import Version
 
 _MANIFEST = ".manifest"
@@ -106,6 +106,15 @@ class Attachments:
         for name in before.difference(manifests, newest, *map(self._manifests.get, manifests)):  # type: ignore[arg-type]
             self._store.detach(name)
             self._manifests.pop(name, None)
+
+    def collect_all_but(self, number: int) -> None:
+        """Remove all but the files of the snapshot that this process has just published."""
+        assert self._store
+        self._manifests = {n: f for n, f in self._manifests.items() if n.startswith(f"{number}-")}
+        needed = set(self._manifests).union(*self._manifests.values())
+        copies = {path.name for path in self._store.path.glob(f"{ATTACHMENTS}/*")}
+        for name in (self._store.attachments() | copies) - needed:
+            self._store.detach(name)
 
     @functools.cached_property
     def _folder(self) -> Path:

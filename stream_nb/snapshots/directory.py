@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from stream_nb.errors import SettingsError, SnapshotError
 from stream_nb.snapshots import format as snapshot_format
-from stream_nb.snapshots.atomic import replacing
+from stream_nb.snapshots.atomic import PARTIAL, replacing, sync_directory
 from stream_nb.snapshots.attachments import Attachments
 from stream_nb.snapshots.format import DamagedError
 from stream_nb.snapshots.local import Folder
@@ -138,6 +138,20 @@ class Writer:
             self.attachments.collect(before, files, {*versions} - {*gone})
         self._number += 1
         return versions[-1]
+
+    def remove_history(self) -> None:
+        """Leave only the snapshot that was just published, and no file that a crash has left."""
+        directory, newest = self.directory, self._number - 1
+        with explained(f"remove the older snapshots in {directory}"):
+            if (versions := directory.versions())[-1].number != newest:
+                raise self._conflict()
+            for version in versions[:-1]:
+                directory.store.remove(version)
+            self.attachments.collect_all_but(newest)
+            for leftover in directory.path.rglob(f"*{PARTIAL}"):
+                leftover.unlink()
+            for folder in directory.path.glob("**"):
+                sync_directory(folder)
 
     def _conflict(self) -> SnapshotError:
         return SnapshotError(

@@ -7,9 +7,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import BinaryIO
 
-from stream_nb.errors import SnapshotError
 from stream_nb.snapshots.atomic import PARTIAL, replacing, sync_directory
-from stream_nb.snapshots.store import ATTACHMENTS, REJECTED, Store, explained
+from stream_nb.snapshots.store import ATTACHMENTS, REJECTED, LockedError, Store, explained
 from stream_nb.snapshots.versions import Version, file_name
 
 
@@ -77,7 +76,7 @@ def folder_lock(folder: Path, name: str) -> Iterator[None]:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise SnapshotError(
+            raise LockedError(
                 f"Another process is writing to {name}. Stop it, or use another directory."
             ) from None
         yield

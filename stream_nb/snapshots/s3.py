@@ -23,7 +23,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 from stream_nb.errors import SnapshotError
 from stream_nb.snapshots.atomic import replacing
 from stream_nb.snapshots.local import folder_lock
-from stream_nb.snapshots.store import ATTACHMENTS, REJECTED, Store, explained
+from stream_nb.snapshots.store import ATTACHMENTS, REJECTED, Store, explained, remove_lines
 from stream_nb.snapshots.versions import Version, file_name
 
 _CHECK = "Check AWS_ENDPOINT_URL, the credentials and the bucket's name"
@@ -102,6 +102,22 @@ class Bucket(Store):
     def remove(self, version: Version) -> None:
         with _as_os_errors():
             self._s3.rm_file(f"{self.name}/{version.name}")
+
+    def remove_rejected(self, select: Callable[[bytes], bool]) -> int:
+        removed = 0
+        with tempfile.TemporaryDirectory() as folder, _as_os_errors():
+            copy = Path(folder) / REJECTED
+            for key in self._s3.find(self.rejected):
+                self._s3.get_file(key, str(copy))
+                if count := remove_lines(copy, select):
+                    self._s3.put_file(str(copy), key)
+                    removed += count
+        if self._uploaded:
+            with (self.path / REJECTED).open("rb") as spool:
+                uploaded = spool.read(self._uploaded).splitlines(keepends=True)
+            self._uploaded -= sum(map(len, copies := list(filter(select, uploaded))))
+            removed -= len(copies)
+        return removed + super().remove_rejected(select)
 
     def attachments(self) -> set[str]:
         with _as_os_errors():

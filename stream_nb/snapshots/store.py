@@ -1,16 +1,22 @@
 """The interface to where snapshots are kept: a local folder or an S3 bucket."""
 
+import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
 from stream_nb.errors import SnapshotError
-from stream_nb.snapshots.atomic import sync_directory
+from stream_nb.snapshots.atomic import replacing, sync_directory
 from stream_nb.snapshots.versions import Version
 
 REJECTED = "rejected.jsonl"
 ATTACHMENTS = "events"
+
+
+class LockedError(SnapshotError):
+    """Another process holds the writer's lock."""
 
 
 class Store(Protocol):
@@ -32,12 +38,17 @@ class Store(Protocol):
         """Raises FileNotFoundError if the version has been removed."""
 
     def held(self) -> AbstractContextManager[None]:
-        """The writer's lock. Raises SnapshotError if another process holds it."""
+        """The writer's lock. Raises LockedError if another process holds it."""
 
     def create(self, number: int, write: Callable[[BinaryIO], None]) -> None:
         """Add a version, whole or not at all. Raises FileExistsError if its number is taken."""
 
     def remove(self, version: Version) -> None: ...
+
+    def remove_rejected(self, select: Callable[[bytes], bool]) -> int:
+        """Remove the lines of the refused records that `select` picks. Returns how many."""
+        files = [path for path in self.path.glob(f"{REJECTED}*") if is_rejected(path.name)]
+        return sum(remove_lines(path, select) for path in files)
 
     def attachment_folder(self) -> Path:
         """Where attachments are written and read. Only the owner can look into it."""
@@ -57,6 +68,21 @@ class Store(Protocol):
 
     def detach(self, name: str) -> None:
         """Remove an attachment."""
+
+
+def is_rejected(name: str) -> bool:
+    """Whether this is the file of refused records, or a plain one that it was rotated to."""
+    return bool(re.fullmatch(rf"{re.escape(REJECTED)}[\d.-]*", name))
+
+
+def remove_lines(path: Path, select: Callable[[bytes], bool]) -> int:
+    with path.open("rb") as lines:
+        picked = {number for number, line in enumerate(lines) if select(line)}
+    if picked:
+        with path.open("rb") as lines, replacing(path) as file:
+            os.fchmod(file.fileno(), path.stat().st_mode)
+            file.writelines(line for number, line in enumerate(lines) if number not in picked)
+    return len(picked)
 
 
 @contextmanager

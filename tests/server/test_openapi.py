@@ -33,7 +33,7 @@ def test_schemathesis_finds_no_fault(tmp_path):
         server.answer("/learn", ORDERS)
         schema = schemathesis.openapi.from_dict(server.answer("/openapi.json"))
         operations = [result.ok() for result in schema.get_all_operations()]
-        assert len(operations) == 11
+        assert len(operations) == 12
         for operation in operations:
             cases = st.one_of(
                 operation.as_strategy(generation_mode=mode) for mode in schemathesis.GenerationMode
