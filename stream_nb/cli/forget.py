@@ -36,6 +36,9 @@ def forget(
     again: Annotated[
         bool, Option("--again", help="Subtract records that were forgotten before.")
     ] = False,
+    label: Annotated[
+        str | None, Option(metavar="FIELD", help="The class's field, if the model names none.")
+    ] = None,
     input_options: InputOptions,
 ) -> None:
     """Take records back, as if the model had never seen them.
@@ -54,7 +57,8 @@ def forget(
     if len(values) < len(pairs):
         raise SettingsError("Give --where as FIELD=VALUE, once for each field.")
     (directory := ModelDirectory(model)).require_model()
-    opening = functools.partial(open_model, directory, {}, (), Span.parse("1h", "every"))
+    settings = {"label": label} if label else {}
+    opening = functools.partial(open_model, directory, settings, (), Span.parse("1h", "every"))
     try:
         if (directory.path / "journal").exists():
             with opening() as opened:

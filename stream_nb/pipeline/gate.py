@@ -5,12 +5,13 @@ forgotten would bring back that record's fields and sampled values.
 """
 
 import contextlib
+import copy
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from stream_nb.batches import TypedBatch, TypedStream
-from stream_nb.connectors.source import TICK, SourceStream
+from stream_nb.connectors.source import TICK, SourceEvent, SourceStream
 from stream_nb.pipeline.typing_stage import TypingStage
 
 
@@ -22,13 +23,16 @@ class Gate:
         self.sent: TypedBatch | None = None  # the latest batch on its way to the main thread
         self.done: TypedBatch | None = None  # the latest slice that has taken effect
         self._stop, self._condition, self._is_waiting = stop, threading.Condition(), False
+        self._times_drained = 0
 
-    def wait(self) -> None:
+    def wait(self) -> bool:
+        """Until it is open, or the run stops. Returns whether it was drained meanwhile."""
         with self._condition:
-            self._is_waiting = True
+            self._is_waiting, before = True, self._times_drained
             while self.is_closed and not self._stop.is_set():
                 self._condition.wait(TICK)
             self._is_waiting = False
+            return self._times_drained > before
 
     def watch(self, stream: TypedStream) -> TypedStream:
         """The last stage before the main thread."""
@@ -44,7 +48,7 @@ class Gate:
             self.is_closed = True
             is_drained = self._is_waiting and _end_of(self.sent) == _end_of(self.done)
             yield is_drained
-            self.is_closed = not is_drained
+            self.is_closed, self._times_drained = not is_drained, self._times_drained + is_drained
             self._condition.notify()
 
 
@@ -55,25 +59,28 @@ class GatedTyping(TypingStage):
     gate: Gate = field(kw_only=True)
 
     def __call__(self, source: SourceStream) -> TypedStream:
-        last: TypedBatch | None = None
-        has_ended = False
+        learner, last, has_ended = self.model(), None, False
 
         def until_closed() -> SourceStream:
             nonlocal has_ended
             for item in source:
                 yield item
-                # A later stage holds back the first batches of a new source.
-                if self.gate.is_closed and _end_of(last) == _end_of(self.gate.sent):
+                if self.gate.is_closed:
                     return
             has_ended = True
 
-        while True:
-            for item in super().__call__(until_closed()):
-                last = item if isinstance(item, TypedBatch) else last
-                yield item
-            if has_ended:
-                return
-            self.gate.wait()
+        ahead = copy.copy(learner)  # only for the schema that typing has got to
+        while not has_ended:
+            for item in TypingStage(lambda: ahead, self.learning, self.strict)(until_closed()):
+                if isinstance(item, TypedBatch):
+                    last, ahead.schema = item._replace(learner=learner), item.typed.schema
+                    yield last
+                else:
+                    yield item
+            if not has_ended and _end_of(last) != _end_of(self.gate.sent):
+                yield SourceEvent.IDLE  # for the stage that holds back a source's first batches
+            if not has_ended and self.gate.wait():
+                ahead.schema = learner.schema
 
 
 def _end_of(batch: TypedBatch | None) -> tuple[int, int] | None:

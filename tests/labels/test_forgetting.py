@@ -216,6 +216,16 @@ def test_an_erase_leaves_no_byte_of_them(tmp_path, flags, earlier, selector):
     assert NaiveBayes.load(model).records == 43
 
 
+@pytest.mark.parametrize("named", [TIMED, ["--label", "y", "--ignore", "id,at"]], ids=["id", "no"])
+@pytest.mark.parametrize("flags", [[], ["--binned", "amount"], ["--adaptive"]], ids=str)
+def test_an_erase_reaches_the_first_record_of_a_model_whose_kinds_are_final(tmp_path, named, flags):
+    secret = SECRET | {"at": 999, "y": "a"}
+    records = [r | {"amount": 7000.5 + r["at"] % 999} for r in orders(2100)]
+    learn(model := tmp_path / "model", [secret, *records], *named, *flags)
+    forget(model, write(tmp_path / "bad.jsonl", [secret]), "--erase")
+    assert not traces_in(files_in(model))
+
+
 def test_an_erase_of_records_without_ids_finds_them_among_the_refused(tmp_path):
     rows = ["amount,note,y", *(f"{i}.5,a b,{'ab'[i % 2]}" for i in range(40)), "dear,mine,a"]
     (tmp_path / "all.csv").write_text("\n".join([*rows, "7654.321,zqword,a", "zqshop,c,b\n"]))
