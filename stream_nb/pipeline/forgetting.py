@@ -30,7 +30,7 @@ from stream_nb.pipeline.given_records import Given, GivenRecords
 from stream_nb.pipeline.open_model import OpenModel
 from stream_nb.pipeline.selection import NotForgottenError, Request, Selection
 from stream_nb.records.batch import blank_rows
-from stream_nb.records.schema import Record
+from stream_nb.records.schema import Record, Schema
 from stream_nb.records.values import shown
 from stream_nb.snapshots.store import explained, is_rejected
 
@@ -101,6 +101,7 @@ class Forgetter:
             keys = self._note(request, digest, found)
             if request.erase:
                 self._erase_rejected(is_theirs)
+                _erase_examples(learner.schema)
                 if self.joiner:
                     stored.erase(self.joiner, keys)
         if request.erase:
@@ -291,6 +292,12 @@ def _raw_test(selection: Selection, given: GivenRecords | None, found: _Found) -
     return lambda text: (
         selection.may_name(text, found.keys) or selection.signature(text) in signatures()
     )
+
+
+def _erase_examples(schema: Schema) -> None:
+    """The reason for a final kind may quote a value, and nothing tells whose it was."""
+    for name in schema.reasons.keys() - schema.sample.fields.keys():
+        schema.reasons[name] = schema.reasons[name].partition(": ")[0]
 
 
 def _nothing(found: _Found) -> str:

@@ -219,8 +219,9 @@ def test_an_erase_leaves_no_byte_of_them(tmp_path, flags, earlier, selector):
 @pytest.mark.parametrize("named", [TIMED, ["--label", "y", "--ignore", "id,at"]], ids=["id", "no"])
 @pytest.mark.parametrize("flags", [[], ["--binned", "amount"], ["--adaptive"]], ids=str)
 def test_an_erase_reaches_the_first_record_of_a_model_whose_kinds_are_final(tmp_path, named, flags):
-    secret = SECRET | {"at": 999, "y": "a"}
+    secret = SECRET | {"at": 999, "y": "a", "code": "zqword"}  # which the kind's reason quotes
     records = [r | {"amount": 7000.5 + r["at"] % 999} for r in orders(2100)]
+    records = [r | {"code": [1, 2, "x"][i % 3]} for i, r in enumerate(records)]
     learn(model := tmp_path / "model", [secret, *records], *named, *flags)
     forget(model, write(tmp_path / "bad.jsonl", [secret]), "--erase")
     assert not traces_in(files_in(model))
