@@ -12,6 +12,7 @@ import functools
 import struct
 import unicodedata
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -131,7 +132,7 @@ def calendar_part(first_byte: int) -> int:
 @inlined
 def split_category(data: Array, start: int, stop: int, terms: Array, n: int) -> int:
     """Append a category to the first `n` terms. Returns the new number of terms."""
-    _emit(terms, n, start, _next_mark(data, start, stop))
+    _emit(terms, n, start, _next_mark(data, _marks_from(data, start), stop)[0])
     return n + 1
 
 
@@ -140,14 +141,14 @@ def split_text(data: Array, start: int, stop: int, roles: Array, terms: Array, n
     """Append a cell's tokens, at most one for each byte. Returns the new number of terms."""
     if data[start] != MARK:
         return _split_prose(data, start, stop, roles, terms, n)
-    start += 1
+    start, marks = start + 1, _marks_from(data, start + 1)
     while start < stop:
-        end = _next_mark(data, start, stop)
+        end, marks = _next_mark(data, marks, stop)
         _emit(terms, n, start, end)
         start = end + 1
-        if data[np.uint64(end)] == MARK:
+        if end < stop and data[np.uint64(end)] == MARK:
             terms[n].amount = np.uint64(word_at(data, start, 8)).view(np.float64)
-            start += 8
+            start, marks = start + 8, _marks_from(data, start + 8)  # its bytes may look like marks
         n += 1
     return n
 
@@ -227,12 +228,18 @@ def _read_character(data: Array, at: int, roles: Array) -> tuple[int, int]:
 
 
 @inlined
-def _next_mark(data: Array, at: int, stop: int) -> int:
-    marks = between(data, at, ONCE, MARK)
-    while not marks and at + BLOCK < stop:
-        at += BLOCK
-        marks = between(data, at, ONCE, MARK)
-    return int(min(at + trailing_zeros(marks), stop))
+def _marks_from(data: Array, at: int) -> tuple[int, Any]:
+    """A block's position, and a bit for each MARK or ONCE in it."""
+    return at, between(data, at, ONCE, MARK)
+
+
+@inlined
+def _next_mark(data: Array, marks: tuple[int, Any], stop: int) -> tuple[int, tuple[int, Any]]:
+    """The position of the first of these marks or of a later one, or `stop`; and those left."""
+    block, bits = marks
+    while not bits and block + BLOCK < stop:
+        block, bits = _marks_from(data, block + BLOCK)
+    return min(block + trailing_zeros(bits), stop), (block, bits & bits - _ONE)
 
 
 @inlined

@@ -207,3 +207,17 @@ def test_a_field_that_never_varies_says_nothing():
 )
 def test_tokens(text, tokens):
     assert tokens_of(to_text(text, case_sensitive=False)) == tokens
+
+
+@pytest.mark.parametrize("kind", ["categorical", "text", "complement", "bernoulli"])
+def test_many_classes_score_alike_in_any_order(kind):
+    """Classes are scored eight at a time, so in reverse each has other neighbours."""
+    rng, labels = np.random.default_rng(0), [f"k{c}" for c in range(19)]
+    size = 1 if kind == "categorical" else 150
+    texts = [{"t": " ".join(f"w{c + i}" for i in rng.integers(40, size=size))} for c in range(19)]
+    models = NaiveBayes({"t": kind}, alpha=50), NaiveBayes({"t": kind}, alpha=50)
+    models[0].learn_many(texts, labels)
+    models[1].learn_many(texts[::-1], labels[::-1])
+    for ours, theirs in zip(*(model.predict_proba_many(texts) for model in models), strict=True):
+        assert ours == pytest.approx(theirs, rel=1e-9)
+        assert max(ours.values()) > min(ours.values())

@@ -45,3 +45,7 @@ def test_prose_gives_the_tokens_of_the_definition_in_order(text):
 def test_ready_tokens_of_any_length_are_read_back():
     tokens = {"x" * size: 1 + size % 2 for size in (1, 2, 63, 64, 65, 128, 129, 300)}
     assert terms.tokens_of(terms.tokens_cell(tokens.items())) == tokens
+
+
+def test_a_last_token_without_its_mark_ends_with_the_cell():
+    assert terms.tokens_of(b"\xffone\xfetwo") == {"one": 1, "two": 1}
