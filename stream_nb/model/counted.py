@@ -115,7 +115,7 @@ class Counts:
         table = self.table
         table.vocabulary.entries["marked"][self._entries_of(field)] = True
         count_table.drop_marked(table)
-        owners = table.vocabulary.entries["owner"]
+        owners = table.vocabulary.used[0]["owner"]
         owners[owners > field] -= 1
         self.table = table._replace(
             vocabulary=Vocabulary.of(*table.vocabulary.used, *table.vocabulary.capacity),

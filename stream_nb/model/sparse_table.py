@@ -19,7 +19,9 @@ DONE, NEEDS_SCRATCH, NEEDS_ROOM, OVER_BUDGET = range(4)
 # One of those reasons, the next row to do, and how many keys and classes need room.
 LoopResult = tuple[int, int, int, int]
 
-_GROWTH = 8  # spare rows take no memory until they are written, and copying takes time
+# Spare rows take no memory until they are written, but copying a table doubles it for a moment. So
+# one that outgrows the first of these sizes, in bytes, gets room for the second at once.
+_SMALL, _LARGE = 1 << 22, 1 << 30
 _KEPT = 0.75  # of the budget, after an eviction; the slack spreads its cost
 
 
@@ -55,9 +57,11 @@ def grown(
     if len(heap) * 17 // 16 + key_bytes > heap_capacity:
         heap_capacity = 2 * len(heap) + key_bytes
         vocabulary = vocabulary.with_heap(heap_capacity)
-    most = budget // (row_bytes(cells, max(classes, columns * 4 // 5)) + len(heap) // (size + 1))
-    if size * 17 // 16 + keys > rows or rows > 2 * max(most, size + keys):
-        rows = max(size, min(_GROWTH * size + 256, most)) * 17 // 16 + keys
+    per_key = row_bytes(cells, max(classes, columns * 4 // 5)) + len(heap) // (size + 1)
+    ample = max(2 * size + 256, 0 if size * per_key < _SMALL else _LARGE // per_key)
+    wanted = max(size, min(ample, budget // per_key)) * 17 // 16 + keys
+    if size * 17 // 16 + keys > rows or rows > 2 * wanted:
+        rows = wanted
         vocabulary = Vocabulary.of(entries, heap, rows, heap_capacity)
     if cells.shape != (rows, columns):
         cells = resized(cells[:size], rows, columns)

@@ -136,6 +136,7 @@ def find_all(vocabulary: Vocabulary, data: Array, keys: Array, long: int, rows: 
     for key in keys:
         key.entry = _entry_at(vocabulary, _probe(vocabulary, key.entry, key.word, key.tag))
         prefetch(rows, key.entry)
+        prefetch(rows, key.entry + 1)  # where the row ends, often in another cache line
     for listed in keys[:long]:
         prefetch(vocabulary.entries, keys[np.uint64(listed.long)].entry)
     for listed in keys[:long]:
@@ -210,7 +211,7 @@ def move(vocabulary: Vocabulary, source: int, target: int) -> None:
 def reindex(vocabulary: Vocabulary) -> None:
     """Keys are placed in order, so the early ones, which tend to be common, are found at once."""
     entries, size = vocabulary.entries, vocabulary.head[0].size
-    vocabulary.head[0].span = span = min(_MIN_SLOTS + 4 * size, len(vocabulary.slots))
+    vocabulary.head[0].span = span = min(_MIN_SLOTS + 3 * size, len(vocabulary.slots))
     for slot in vocabulary.slots[:span]:
         slot.word, slot.tag, slot.number = 0, 0, 0
     for index in range(size):
