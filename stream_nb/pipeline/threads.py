@@ -6,11 +6,14 @@ import threading
 from collections.abc import Iterator
 from typing import Self, TypeVar
 
+import numpy as np
+
 from stream_nb.connectors.source import TICK
 
 Item = TypeVar("Item")
 
 _DONE = StopIteration()
+_LARGE_BLOCK = 31 << 20  # bytes; glibc overlooks one of 32 MiB or more
 
 
 class Threads:
@@ -22,6 +25,9 @@ class Threads:
         self._started: list[threading.Thread] = []
 
     def __enter__(self) -> Self:
+        # glibc keeps freed memory for reuse only up to twice the largest block that it has mapped
+        # and freed. Without this one, each batch's arrays would be paged in anew.
+        np.empty(_LARGE_BLOCK, np.uint8)
         return self
 
     def __exit__(self, *exception: object) -> None:
