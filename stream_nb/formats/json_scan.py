@@ -156,7 +156,7 @@ def _read_record(text: Array, place: Any, row: int, state: _State, spans: Array)
 
     A broken one may be read beyond its end, but only a regular one closes there.
     """
-    at, owner, previous, depth = _skip_space(text, place.start), NONE, _MAX_KEYS, 0
+    at, owner, previous, depth = _skip_space(text[: place.end], place.start), NONE, _MAX_KEYS, 0
     unseen = False  # an object that holds only nulls leaves no cell to show that it was there
     more = _peek(text, at) == OPEN
     while more and at < place.end:  # `at` is on the brace or comma before a key

@@ -101,9 +101,11 @@ class Column(NamedTuple):
 
     def distinct(self) -> Distinct:
         """The bytes of the cells, in the order first seen."""
-        positions, room = np.empty(len(self.cells.rows), np.int64), _FEW_VALUES
-        while not _intern(self, vocabulary := Vocabulary.empty(room, 16 * room), positions):
-            room *= 16
+        positions = np.empty(len(self.cells.rows), np.int64)
+        vocabulary = Vocabulary.empty(_FEW_VALUES, 16 * _FEW_VALUES)
+        if not _intern(self, vocabulary, positions):
+            vocabulary = Vocabulary.empty(len(positions), int(np.diff(self.spans()).sum()))
+            _intern(self, vocabulary, positions)
         entries, heap = vocabulary.used
         starts, data = entries["start"].tolist(), heap.tobytes()
         return Distinct(list(map(data.__getitem__, map(slice, starts, starts[1:]))), positions)

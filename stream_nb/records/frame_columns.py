@@ -61,8 +61,8 @@ class FrameColumns(Columns):
         return self._types[name].is_nested() or self._types[name].is_object()
 
     def _strings(self, name: str) -> Column | None:
-        column = self._scalars(name) if self._types.get(name) == pl.String else None
-        if column is None or column.str.len_bytes().cast(pl.Int64).sum() > MAX_BYTES:
+        column = self._scalars(name)
+        if column is None or column.dtype != pl.String or column.estimated_size() > MAX_BYTES:
             return None
         return Column.of_series(column)
 

@@ -96,6 +96,13 @@ def test_cells_that_folding_lengthens():
     assert check_folding(["İŉǰ" * 3000, "㎡Ⱥ" * 9000] * 3, as_category=True) == 0
 
 
+@pytest.mark.parametrize("length", [1, 5000])
+def test_a_column_of_distinct_values_finds_room_for_all(length):
+    texts = [str(n).zfill(length) for n in range(300)]
+    cells, positions = column_of(texts).distinct()
+    assert [cells[position].decode() for position in positions] == texts
+
+
 def test_everyday_text_takes_the_fast_path():
     texts = ["Don’t go to the CAFÉ ", "味道很好，送餐也快！", "Привет ❤️", "अच्छी है", "ที่สุด", ""]
     assert check_folding(texts) == check_folding([*texts, "v1", "10 kg"], as_category=True) == 0
