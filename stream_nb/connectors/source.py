@@ -95,7 +95,8 @@ class Source(Protocol):
         """Deliver what has arrived, without waiting for a batch to fill.
 
         It runs in the reading thread, yields `SourceEvent.IDLE` every `TICK` while it is caught up,
-        and returns soon after `config.stop` is set.
+        and returns soon after `config.stop` is set. In a source of labels, all that had arrived at
+        one `IDLE` must be delivered before the next.
         """
 
     def close(self) -> None:

@@ -124,6 +124,8 @@ class LabelFeed(LabelQueue):
         than the wall clock."""
         if self.ended:
             return math.inf
+        if self._doubted:  # the next run may read these labels, with another setting
+            return -math.inf
         if self.is_pipe:
             return max(self._last, self._idle_at - self._lag)
         confirmed = min(self._idle_at, self._unconfirmed[0][1] if self._unconfirmed else math.inf)

@@ -6,17 +6,21 @@ import select
 import threading
 import time
 from contextlib import ExitStack
+from unittest import mock
 
 import pytest
 
 from stream_nb import NaiveBayes
+from stream_nb.connectors.kafka.client import UnavailableError
 from stream_nb.connectors.kafka.clients.confluent import ConfluentClient
 from stream_nb.connectors.kafka.clients.kafka_python import KafkaPythonClient
 from stream_nb.labels.feed import LabelFeed
+from tests.broker.topic import wait_until
 from tests.cli import Process, run
 from tests.end_to_end.workspace import read_lines, send, wait_for
 from tests.kafka.soak import LIBRARIES, soak
 from tests.kafka.streams import Running, learned
+from tests.kafka.test_reader import open_reader
 from tests.kafka.test_transactions import crash_before_snapshot
 from tests.labels import streams as late
 from tests.labels.streams import event, label
@@ -103,6 +107,17 @@ def test_no_wait_ends_while_a_label_is_written_and_not_yet_fetched(
     assert learned(tmp_path / "model") == {"bad": 1, "ok": 1}
 
 
+def test_a_topic_of_labels_is_not_idle_while_a_partition_has_no_leader(new_topic, monkeypatch):
+    monkeypatch.setenv("STREAM_NB_KAFKA_CLIENT", "kafka-python")
+    with open_reader(new_topic().url, until_end=False) as reader:
+        assert reader.idle
+        reader.doubt_ends()
+        with mock.patch.object(KafkaPythonClient, "offsets_at", side_effect=UnavailableError):
+            assert not reader.poll(1)
+            assert not reader.idle
+        wait_until(lambda: not reader.poll(1) and reader.idle, "the leader's answer", timeout=30)
+
+
 def test_while_the_broker_is_away_live_events_are_answered_and_no_wait_ends(broker, tmp_path):
     command = ["learn", "--labels", broker.create_topic().url, *late.FLAGS, "--output", "-"]
     command += ["--label-wait", "2s", "--default-label", "ok"]
@@ -168,7 +183,7 @@ def test_a_start_at_the_latest_is_kept_for_the_labels_too(new_topic, learn, tmp_
 
 def test_a_wrong_name_for_the_id_uses_up_no_labels(new_topic, learn, tmp_path, monkeypatch):
     source, labels = new_topic(), new_topic()
-    produce(source, [event(1, 1), event(2, 2)])
+    produce(source, [event(1, 1), event(2, 100)])
     labels.produce([{"about": 1, "y": "bad"}], timestamps=[3000])
     signal_at_the_first(monkeypatch, LabelFeed, "drop")
     with pipe():  # restores the signal handlers
