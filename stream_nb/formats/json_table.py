@@ -17,7 +17,8 @@ from stream_nb.records.batch import pack
 from stream_nb.records.cells import Column, without_rows
 from stream_nb.records.grid import Grid
 from stream_nb.records.limits import MAX_FIELDS, TOO_DEEP, TOO_WIDE
-from stream_nb.records.names import Shape, object_prefixes
+from stream_nb.records.names import Shape, lies_in, object_prefixes
+from stream_nb.records.table import Table
 from stream_nb.records.values import Numeral
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ class JsonTable(TextTable):
     """JSON objects, whose columns are named by the dotted paths of their keys."""
 
     _shapes: Mapping[tuple[bytes, ...], Shape] = {}  # of the bags, by their keys as written
+    _bagged: tuple["JsonTable", Collection[str]] | None = None  # the latest `with_bags`
 
     @classmethod
     def of(cls, messages: Sequence[bytes]) -> "JsonTable":
@@ -79,7 +81,14 @@ class JsonTable(TextTable):
             for name, shape in shapes.items()
             for escaped in (False, True)
         }
+        self._bagged = table, list(shapes)
         return table
+
+    def values(self, name: str) -> list[Any]:
+        return Table.values(self._most_regular(name), name)
+
+    def spans(self, name: str) -> tuple[Array, Array]:
+        return Table.spans(self._most_regular(name), name)
 
     def bags(self) -> dict[str, "pl.DataFrame"]:
         leaves, paths = self._scan.leaves, self._scan.leaf_paths
@@ -93,6 +102,11 @@ class JsonTable(TextTable):
         frame = pl.DataFrame({"row": leaves["row"], "key": key, "value": value})
         parts = frame.with_columns(field=leaves["key"]).partition_by("field", as_dict=True)
         return {name: parts[key,] for key, name in zip(paths, _names(paths.values()), strict=True)}
+
+    def _most_regular(self, name: str) -> "JsonTable":
+        """A row that is irregular here for its bags alone is not so in a table that knows them."""
+        table, bags = self._bagged or (self, ())
+        return self if any(lies_in(name, bag) or lies_in(bag, name) for bag in bags) else table
 
     def _verbatim(self, column: str) -> tuple[list[Any], Array]:
         texts, irregular = super()._verbatim(column)

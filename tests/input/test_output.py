@@ -181,3 +181,17 @@ def test_after_a_kill_the_output_of_learn_holds_each_prediction_once(write, tmp_
             time.sleep(0.05)
     assert "Skipping the first 100 records" in run("learn", *options).stderr
     assert output.read_bytes() == expected.encode()
+
+
+def test_fields_beside_and_inside_a_list_of_objects_are_copied_as_they_came(tmp_path):
+    records = [
+        {"id": f"p{n}", "items": [{"sku": f"s{n % 3}"}] * (n % 3), "tags": ["a"], "y": "ab"[n % 2]}
+        for n in range(3000)
+    ]
+    source = tmp_path / "in.jsonl"
+    source.write_text("\n".join(map(json.dumps, records)))
+    flags = "--label", "y", "--id", "id", "--keep", "items,tags", "--output", "-"
+    lines = run("replay", source, *flags).lines
+    assert [(a["id"], a["items"] or [], a["tags"]) for a in lines] == [
+        (record["id"], record["items"], record["tags"]) for record in records
+    ]
