@@ -157,21 +157,21 @@ class Learner:
 
     def admit(self, batch: TypedRows) -> Array:
         """Add a batch's new fields and classes, or raise. Returns each row's class, or NONE."""
-        labels = self.new_labels(batch)
-        if labels or batch.schema is not self.schema:
-            self.configure(batch.schema, labels)
-        return self._classes_of(batch.labels).take(batch.rows.steps["label"])
+        positions, weights = batch.rows.steps["label"], batch.rows.steps["weight"]
+        return self.admit_labels(batch.schema, batch.labels, positions, weights).take(positions)
+
+    def admit_labels(
+        self, schema: Schema, labels: list[Any], positions: Array, weights: Array | float
+    ) -> Array:
+        """`admit` for rows with these positions in `labels`. Returns each label's class."""
+        new = self._new_labels(labels, positions, weights)
+        if new or schema is not self.schema:
+            self.configure(schema, new)
+        return self._classes_of(labels)
 
     def new_labels(self, batch: TypedRows) -> list[Any]:
         """The labels that learning a batch would make classes of, in order."""
-        unknown = self._classes_of(batch.labels) == NONE
-        unknown &= np.array([label is not None for label in [*batch.labels, None]])
-        if not unknown.any():
-            return []
-        positions = batch.rows.steps["label"]
-        learned = positions[unknown[positions] & (batch.rows.steps["weight"] > 0)]
-        found, first = np.unique(learned, return_index=True)
-        return [batch.labels[i] for i in found[first.argsort()].tolist()]
+        return self._new_labels(batch.labels, batch.rows.steps["label"], batch.rows.steps["weight"])
 
     def learn(self, batch: TypedRows) -> None:
         """Learn a batch without scoring it."""
@@ -348,7 +348,6 @@ class Learner:
             model.release_all()
         if same_clock:
             model.prior = old.prior
-            model.prior.met_kept = False
         else:
             model.prior.weigh(steps, model.prior.now)
             self.evidence.learned[:, -1] = steps["gain"]
@@ -375,6 +374,16 @@ class Learner:
             model = AdaptiveModel.around(model, schema.settings)
         model.configure(schema.fields, len(self.classes), schema.settings, decisions)
         self.model, self.schema = model, schema
+
+    def _new_labels(self, labels: list[Any], positions: Array, weights: Array | float) -> list[Any]:
+        unknown = self._classes_of(labels) == NONE
+        unknown &= np.array([label is not None for label in [*labels, None]])
+        if not unknown.any():
+            return []
+        learned = positions[unknown[positions] & (weights > 0)]
+        first = np.full(len(labels), len(learned))
+        np.minimum.at(first, learned, np.arange(len(learned)))
+        return [labels[i] for i in learned[np.sort(first[first < len(learned)])].tolist()]
 
     def _classes_of(self, labels: list[Any]) -> Array:
         """The class of each label, and a last NONE for the rows that have none."""

@@ -8,7 +8,7 @@ import numpy as np
 from stream_nb.model.binned import MAX_BINS, Bins
 from stream_nb.model.budget import Budget
 from stream_nb.model.counted import Counts
-from stream_nb.model.numeric import Gaussians
+from stream_nb.model.numeric import Gaussians, in_whole_lanes
 from stream_nb.model.posterior import decide
 from stream_nb.model.prior import Prior
 from stream_nb.model.rows import NO_EVIDENCE, NO_SCORES, Rows, Scores
@@ -77,7 +77,7 @@ class Model:
         """The memory that the model would take, and could take, with these fields."""
         numeric, binned, counted = names_by_group(fields)
         bins = max([MAX_BINS, *(len(fields[name].edges) for name in binned)]) + 1
-        by_field = len(numeric) * _NUMERIC_BYTES + len(counted) * _COUNTED_BYTES
+        by_field = in_whole_lanes(len(numeric)) * _NUMERIC_BYTES + len(counted) * _COUNTED_BYTES
         by_field += len(binned) * 8 * (bins + 1)  # with their total
         return Budget(settings.budget, _PRIOR_BYTES + by_field, 8 if settings.costs else 0)
 
@@ -111,7 +111,7 @@ class Model:
 
     def learn_values(self, rows: Rows) -> None:
         """Learn more values of records that have been learned already, each with its `gain`."""
-        steps = rows.steps
+        steps, self.prior.met_kept = rows.steps, False
         steps["classes"], steps["unit"], steps["rescale"] = self.prior.known, self.prior.unit, 1.0
         self._run_groups(self._active, rows.take(np.flatnonzero(steps["gain"])), NO_SCORES, None)
 
@@ -121,7 +121,7 @@ class Model:
             self.unkept.add(rows, self.prior, self.prior.now)
 
     def release_all(self) -> None:
-        self.unkept, self.prior.met_kept = None, False
+        self.unkept = None
 
     def recount(self) -> None:
         """Count the Gaussians and the bins anew, so that no trace of a subtraction is left."""

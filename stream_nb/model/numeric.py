@@ -11,16 +11,17 @@ Taking a record back subtracts, which loses digits when little is left of what a
 So the largest weight and moments are noted then, and the loop says when it is time to recount.
 """
 
-import copy
 import math
 from typing import Any
 
 import numpy as np
 
 from stream_nb.model.rows import NO_EVIDENCE, NO_SCORES, SETTLES, STEP, Rows
-from stream_nb.model.smoothing import TINY, multiply
-from stream_nb.native.arrays import NONE, Array, resized
+from stream_nb.model.smoothing import TINY
+from stream_nb.native.arrays import NONE, Array
 from stream_nb.native.decorators import inlined, kernel, summing
+from stream_nb.native.lane_math import fetch, magnitude, only_first, product_of, store, sum_of
+from stream_nb.native.lanes import LANES, all_between, filled, load, split_exponent, where_above
 from stream_nb.settings import Field, Settings
 
 ROUNDING = 1e-14  # a deviation within this fraction of the mean is rounding error
@@ -44,19 +45,19 @@ _ALL_WEIGHT, _ALL_MEAN, _ALL_VARIANCE, _WITHIN, _WITHIN_FOURTH, _ORIGIN = range(
 # One more row, the last, is stale whenever any class is.
 _DERIVED = np.dtype([("stage", "i8"), ("log_peak", "f8"), ("support", "f8")])
 _STALE, _WHOLE_RECORDS, _EACH_FIELD = range(3)
-_EPSILON = float(np.finfo(np.float64).eps)
+_EPSILON, _LEAST = math.ulp(1.0), math.ulp(0.0)
 
 
 class Gaussians:
     """All the numeric fields of a model."""
 
-    _table: Array  # (plane, class, field)
-
     def __init__(self) -> None:
-        self._set(np.zeros((_HIGHS, 0, 0)))
+        self._padded, self._fields = np.zeros((_HIGHS, 0, 0)), 0
+        self._outdate()
 
     def configure(self, fields: list[Field], classes: int, _settings: Settings) -> None:
-        self._set(resized(self._table, len(self._table), classes, len(fields)))
+        if self._table.shape[1:] != (classes, len(fields)):
+            self._set(self._table, len(self._table), classes, len(fields))
 
     def run(self, rows: Rows, likelihoods: Array, evidence: Array) -> None:
         row = 0
@@ -69,17 +70,17 @@ class Gaussians:
         Returns that row, or else the number of rows.
         """
         while (row := self._run(rows.steps, rows.numbers, likelihoods, evidence, start)) < 0:
-            self._set(_with_highs(self._table))
+            self._add_highs()
             start = ~row
         return row
 
     def copy(self) -> "Gaussians":
-        return copy.deepcopy(self)
+        return Gaussians._of(self._table)
 
     def replace(self, recounted: "Gaussians", classes: Array | slice) -> None:
         self._table[:_STORED, classes] = recounted._table[:_STORED, classes]
         self._table[_HIGHS:, classes] = 0.0
-        self._set(self._table)
+        self._outdate()
 
     def judge(self, rows: Rows, taken: "Gaussians") -> tuple[Array, Array]:
         """By class and field: where these rows cannot have been learned, and where they are wild.
@@ -87,10 +88,11 @@ class Gaussians:
         Taking back a wild one would leave too few digits of the other records. `taken` has learned
         just the records that the rows take back. Nothing changes.
         """
-        left = self.copy()
+        held, left = self.copy(), self.copy()
+        held._add_highs()
         left.run(rows, NO_SCORES, NO_EVIDENCE)
         with np.errstate(all="ignore"):
-            return _judge(_with_highs(self._table), taken._table, left._table)
+            return _judge(held._table, taken._table, left._table)
 
     @property
     def totals(self) -> Array:
@@ -104,9 +106,8 @@ class Gaussians:
 
     def parameters(self, field: int, unit: float) -> Array:
         """The mean and precision (the rows) of each class. Precision 0 says nothing."""
-        alone, classes = Gaussians(), self._table.shape[1]
-        alone._set(self._table[..., field, None].copy())  # others may be scoring meanwhile
-        steps = np.zeros(1, STEP)
+        alone = Gaussians._of(self._table[..., field, None])  # others may be scoring meanwhile
+        steps, classes = np.zeros(1, STEP), self._table.shape[1]
         steps["label"], steps["classes"], steps["unit"] = NONE, classes, unit
         alone._run(steps, np.zeros((1, 1)), np.zeros((1, classes)), NO_EVIDENCE, 0)
         return alone._table[_CENTRE:_LOG_PEAK, :, 0]
@@ -115,13 +116,13 @@ class Gaussians:
         self, other: "Gaussians", fields: Array, classes: Array, scales: tuple[float, float]
     ) -> None:
         if len(other._table) > _HIGHS:
-            self._set(_with_highs(self._table))
-        _fade(self._table, self._derived, scales[0])
-        _merge(self._table, other._table, fields, classes, scales[1])
-        self._set(self._table)
+            self._add_highs()
+        _fade(self._padded, self._derived, scales[0])
+        _merge(self._padded, other._padded, fields, classes, scales[1])
 
     def remove(self, field: int) -> None:
-        self._set(np.delete(self._table, field, axis=2))
+        table = np.delete(self._table, field, axis=2)
+        self._set(table, *table.shape)
 
     def state(self) -> dict[str, Any]:
         highs = self._table[_HIGHS:]
@@ -131,26 +132,50 @@ class Gaussians:
         moments = state["moments"]
         self._table[: len(moments)] = moments
         if "highs" in state:
-            self._table = _with_highs(self._table)
+            self._add_highs()
         self._table[_HIGHS:] = state.get("highs", 0.0)
         if len(moments) == _THIRD:  # format 1 has no higher moments, so take a Gaussian's
             self._table[_THIRD], self._table[_FOURTH] = 0.0, 3 * moments[_VARIANCE]
-        self._set(self._table)
+        self._outdate()
+
+    @classmethod
+    def _of(cls, table: Array) -> "Gaussians":
+        gaussians = cls()
+        gaussians._set(table, *table.shape)
+        return gaussians
+
+    @property
+    def _table(self) -> Array:
+        """By plane, class and field. The loops have `_padded`, whose fields fill whole lanes."""
+        return self._padded[..., : self._fields]
 
     def _run(
         self, steps: Array, numbers: Array, likelihoods: Array, evidence: Array, start: int
     ) -> int:
-        table, pooled, derived = self._table, self._pooled, self._derived
+        table, pooled, derived = self._padded, self._pooled, self._derived
         return _run(table, pooled, derived, steps, numbers, likelihoods, evidence, start)
 
-    def _set(self, table: Array) -> None:
-        self._table = np.ascontiguousarray(table)
-        self._pooled = np.zeros((_ORIGIN + 1, table.shape[2]))
-        self._derived = np.zeros(table.shape[1] + 1, _DERIVED)
+    def _add_highs(self) -> None:
+        if len(self._padded) < _PLANES:
+            self._set(self._table, _PLANES, *self._table.shape[1:])
+
+    def _set(self, table: Array, planes: int, classes: int, fields: int) -> None:
+        """Copy as much of a table as fits into a new one, which starts on a cache line."""
+        width = in_whole_lanes(fields)
+        room = np.zeros(planes * classes * width + LANES)
+        padded = room[-room.ctypes.data // 8 % LANES :][: len(room) - LANES]
+        padded, part = padded.reshape(planes, classes, width), table[:, :classes, :fields]
+        padded[tuple(map(slice, part.shape))] = part
+        self._padded, self._fields = padded, fields
+        self._outdate()
+
+    def _outdate(self) -> None:
+        self._pooled = np.zeros((_ORIGIN + 1, self._fields))
+        self._derived = np.zeros(self._padded.shape[1] + 1, _DERIVED)
 
 
-def _with_highs(table: Array) -> Array:
-    return resized(table, _PLANES, *table.shape[1:])
+def in_whole_lanes(fields: int) -> int:
+    return -(-fields // LANES) * LANES
 
 
 @inlined
@@ -205,7 +230,7 @@ def _score(
     derived: Array,
     step: Any,
     values: Array,
-    sums: Array,
+    likelihoods: Array,
     evidence: Array,
 ) -> None:
     if derived[-1].stage == _STALE:
@@ -215,7 +240,7 @@ def _score(
         if math.isnan(total) or len(evidence):  # a value is missing, or each is wanted
             by_field = _score_each_field(table, c, derived[c], values, step.slot, evidence)
             total = by_field if math.isnan(total) else total
-        sums[step.slot, c] += total
+        likelihoods[step.slot, c] += total
 
 
 @summing
@@ -232,9 +257,9 @@ def _score_each_field(
 ) -> float:
     mean, precision, peak = table[_CENTRE, c], table[_PRECISION, c], table[_LOG_PEAK, c]
     if derived.stage != _EACH_FIELD:
-        derived.stage = _EACH_FIELD
         for f in range(len(values)):
             peak[f] = _log_peak(precision[f]) if precision[f] else 0.0
+        derived.stage = _EACH_FIELD  # last, since other threads may be scoring
     total = 0.0
     for f in range(len(values)):
         if not math.isnan(values[f]):
@@ -254,7 +279,7 @@ def _derive(table: Array, pooled: Array, derived: Array, classes: int, unit: flo
         if own.stage != _STALE and own.support >= unit:
             continue
         if own.stage == _STALE:
-            own.support = _derive_class(table, c)
+            own.support = _derive_class(table, c, pooled.shape[1])
         if own.support < unit:
             if not is_pooled:
                 _derive_pooled(table, pooled)
@@ -265,27 +290,34 @@ def _derive(table: Array, pooled: Array, derived: Array, classes: int, unit: flo
 
 
 @inlined
-def _derive_class(table: Array, c: int) -> float:
+def _derive_class(table: Array, c: int, fields: int) -> float:
     """Give a class its own Gaussians. Returns the least of their supports."""
-    mean, variance, fourth = table[_MEAN, c], table[_VARIANCE, c], table[_FOURTH, c]
-    centre, precision, doubtful = table[_CENTRE, c], table[_PRECISION, c], np.int64(0)
-    for f in range(len(mean)):
-        doubtful |= np.int64(variance[f] <= _rounding_variance(mean[f]))
-        doubtful |= np.int64(fourth[f] > HEAVY_TAILS * variance[f])
-        centre[f], precision[f] = mean[f], 0.5 / variance[f]
+    is_sound = True
+    for f in range(0, fields, LANES):
+        mean, fourth = load(table[_MEAN, c], f, LANES), load(table[_FOURTH, c], f, LANES)
+        variance = load(table[_VARIANCE, c], f, LANES)
+        margin = where_above(
+            fourth, HEAVY_TAILS * variance, 0.0, variance - _rounding_variance(mean)
+        )
+        is_sound &= all_between(margin, fields - f, 0.0, math.inf)
+        store(table[_CENTRE, c], f, mean)
+        store(table[_PRECISION, c], f, only_first(0.5 / variance, fields - f))
     support = math.inf
-    for f in range(len(mean) if doubtful else 0):
+    for f in range(0 if is_sound else fields):
         support = min(support, _support(table, c, f))
     return support
 
 
 @inlined
 def _sum_log_peaks(precisions: Array) -> float:
-    logarithm, product = 0.0, 1.0
-    for f in range(len(precisions)):
-        if precisions[f]:
-            logarithm, product = multiply(logarithm, product, precisions[f] * (1 / math.pi))
-    return 0.5 * (logarithm + math.log(product))
+    """By one logarithm. The powers of two are taken out of the product, lest it overflow."""
+    exponents, products = filled(0.0), filled(1.0)
+    for f in range(0, len(precisions), LANES):
+        precision = load(precisions, f, LANES)
+        factor = where_above(precision, 0.0, precision * (1 / math.pi), 1.0)
+        exponent, products = split_exponent(products * factor)
+        exponents = exponents + exponent
+    return float(0.5 * (sum_of(exponents) * math.log(2) + math.log(product_of(products))))
 
 
 @inlined
@@ -305,7 +337,7 @@ def _support(table: Array, c: int, f: int) -> float:
 @inlined
 def _borrow_variances(table: Array, pooled: Array, c: int, unit: float) -> None:
     """Derive a class that is nearly constant in some fields, or never had them."""
-    for f in range(table.shape[2]):
+    for f in range(pooled.shape[1]):
         mean, variance = table[_MEAN, c, f], table[_VARIANCE, c, f]
         if _support(table, c, f) < unit:
             records, overall = table[_WEIGHT, c, f] / unit, pooled[_ALL_VARIANCE, f]
@@ -321,8 +353,9 @@ def _borrow_variances(table: Array, pooled: Array, c: int, unit: float) -> None:
 
 
 @inlined
-def _rounding_variance(mean: float) -> float:
-    return max((ROUNDING * mean) * (ROUNDING * mean), TINY)
+def _rounding_variance(mean: Any) -> Any:
+    variance = (ROUNDING * mean) * (ROUNDING * mean)
+    return where_above(variance, TINY, variance, TINY)
 
 
 @inlined
@@ -361,56 +394,66 @@ def _learn(table: Array, c: int, values: Array, step: Any) -> None:
     # With forgetting, a mean must be able to reach a constant. If rounding left it just short,
     # the gap would pass for a spread once the true one had faded.
     least_move = 0.0 if step.unit == 1.0 else _EPSILON
-    common, unlike = weight[0], np.int64(0)
-    for f in range(len(values)):  # in integers, because booleans do not go into vector lanes
-        unlike |= np.int64(weight[f] != common) | np.int64(math.isnan(values[f]))
-    if not unlike and gain / (common + gain) <= 0.5:
-        # The usual case, in a loop of its own so that the compiler divides once for all fields.
-        for f in range(len(values)):
-            before = common, mean[f], variance[f], third[f], fourth[f]
-            after = _combine(before, (gain, values[f], 0.0, 0.0, 0.0), least_move)
-            _, mean[f], variance[f], third[f], fourth[f] = after
-        for f in range(len(values)):
-            weight[f] = common + gain
-        return
-    for f in range(len(values)):
-        before = weight[f], mean[f], variance[f], third[f], fourth[f]
-        after = _combine(before, (gain, values[f], 0.0, 0.0, 0.0), least_move)
-        # Choosing between values, not between paths, lets this loop run in vector lanes.
-        skip = math.isnan(values[f])
-        weight[f], mean[f], variance[f], third[f], fourth[f] = before if skip else after
+    planes, common = (weight, mean, variance, third, fourth), filled(weight[0])
+    for f in range(0, len(values), LANES):
+        x, own = fetch(values, f, 0.0), load(weight, f, LANES)
+        rest = (
+            load(mean, f, LANES), load(variance, f, LANES),
+            load(third, f, LANES), load(fourth, f, LANES),
+        )  # fmt: skip
+        record = gain, x, 0.0, 0.0, 0.0
+        if all_between(own - common + (x - x), len(values) - f, -_LEAST, _LEAST):
+            # No value is or was missing, so the compiler can divide once for all such fields.
+            after = _combine((common, *rest), record, least_move)
+            for i in range(_STORED):
+                store(planes[i], f, after[i])
+        else:
+            before = (own, *rest)
+            after = _combine(before, record, least_move)
+            for i in range(_STORED):  # a missing value is above nothing
+                store(planes[i], f, where_above(x, -math.inf, after[i], before[i]))
 
 
 @inlined
-def _combine(first: Any, second: Any, least_move: float) -> tuple[float, ...]:
-    """The five moments of two groups together. A record is a group with no spread."""
+def _combine(first: Any, second: Any, least_move: float) -> tuple[Any, ...]:
+    """The five moments of two groups together. A record is a group with no spread.
+
+    The first may be lanes of fields, and then so may the second's mean.
+    """
     total, gap = first[_WEIGHT] + second[_WEIGHT], second[_MEAN] - first[_MEAN]
-    kept, added = first[_WEIGHT] / total, second[_WEIGHT] / total
+    # One division gives the lighter group's fraction, which is the one that needs all its digits.
+    lead = first[_WEIGHT] - second[_WEIGHT]
+    light = where_above(lead, 0.0, second[_WEIGHT], first[_WEIGHT]) / total
+    kept, added = (
+        where_above(lead, 0.0, 1.0 - light, light),
+        where_above(lead, 0.0, light, 1.0 - light),
+    )
     move = added * gap
     if least_move:
-        move = math.copysign(max(abs(move), min(abs(gap), least_move * abs(first[_MEAN]))), gap)
+        least = least_move * magnitude(first[_MEAN])
+        least = where_above(gap, least, least, where_above(0.0 - gap, least, 0.0 - least, gap))
+        move = where_above(magnitude(least), magnitude(move), least, move)
     # Start from the heavier group's mean, which loses no digits.
-    mean = first[_MEAN] + move if added <= 0.5 else second[_MEAN] - kept * gap
-    rest = second[_MEAN] - mean if added <= 0.5 else kept * gap
+    mean = where_above(lead, 0.0, first[_MEAN] + move, second[_MEAN] - kept * gap)
+    rest = where_above(lead, 0.0, second[_MEAN] - mean, kept * gap)
     own, between = kept * first[_VARIANCE], added * (gap * rest)
-    other = added * second[_VARIANCE] if second[_VARIANCE] else -0.0  # a record costs nothing
-    variance = own + between + other
-    scale = 1 / (variance + TINY)
-    third, fourth = between * scale * (rest - move), between * scale * (gap * gap - 3 * between)
-    third, fourth = _add_shifted(third, fourth, first, own * scale, -move)
+    variance = own + between
     if second[_VARIANCE]:
-        third, fourth = _add_shifted(third, fourth, second, other * scale, rest)
+        variance = variance + added * second[_VARIANCE]
+    scale = 1.0 / (variance + TINY)
+    third, fourth = between * scale * (rest - move), between * scale * (gap * gap - 3.0 * between)
+    third, fourth = _add_shifted(third, fourth, first, own * scale, 0.0 - move)
+    if second[_VARIANCE]:
+        third, fourth = _add_shifted(third, fourth, second, added * second[_VARIANCE] * scale, rest)
     return total, mean, variance, third, fourth
 
 
 @inlined
-def _add_shifted(
-    third: float, fourth: float, group: Any, fraction: float, shift: float
-) -> tuple[float, float]:
+def _add_shifted(third: Any, fourth: Any, group: Any, fraction: Any, shift: Any) -> tuple[Any, Any]:
     """Add the higher moments of a group that has this fraction of the variance."""
     return (
-        third + fraction * (group[_THIRD] + 3 * shift),
-        fourth + fraction * (group[_FOURTH] + shift * (4 * group[_THIRD] + 6 * shift)),
+        third + fraction * (group[_THIRD] + 3.0 * shift),
+        fourth + fraction * (group[_FOURTH] + shift * (4.0 * group[_THIRD] + 6.0 * shift)),
     )
 
 

@@ -183,15 +183,19 @@ def _with_all_settled(state: dict[str, Any]) -> dict[str, Any]:
 def _run(
     states: Array, classes: Array, fixed: Array, steps: Array, priors: Array, likelihoods: Array
 ) -> bool:
-    state, kept = states[0], 0
+    state, kept, scored = states[0], 0, NONE  # the slot that has the prior as it stands
     state.before, unit = state.now, _unit(state.now, state.half_life)
     for step in steps:
         step.classes, step.unit, step.rescale, step.gain = state.classes, unit, 1.0, step.weight
         step.fades = step.empties = False
         if step.slot != NONE:
-            _fill_prior(priors[step.slot], likelihoods[step.slot], state, classes, fixed, unit)
+            if scored == NONE:
+                scored = step.slot
+                _fill_prior(priors[scored], state, classes, fixed, unit)
+            _start_scores(priors, likelihoods, step, scored)
         if step.label == NONE:
             continue
+        scored = NONE
         is_new = step.weight >= 0 and step.outcome != SETTLES
         if not is_new and not classes[step.label].records:
             step.label = NONE  # there is nothing to take back or to settle
@@ -231,24 +235,28 @@ def _count(state: Any, own: Any, step: Any) -> None:
 
 
 @inlined
-def _fill_prior(
-    prior: Array, likelihoods: Array, state: Any, classes: Array, fixed: Array, unit: float
-) -> None:
-    """Also starts the likelihoods at 0."""
-    for c in range(len(likelihoods)):
-        likelihoods[c] = 0.0
-    for c in range(state.classes):
-        prior[c] = classes[c].weight
-    if state.provisional and state.default != NONE and classes[state.default].records:
+def _start_scores(priors: Array, likelihoods: Array, step: Any, source: int) -> None:
+    """A row starts with the prior of the slot `source`, and with no evidence."""
+    prior, same, sums = priors[step.slot], priors[source], likelihoods[step.slot]
+    for c in range(len(prior)):
+        prior[c], sums[c] = same[c], 0.0
+
+
+@inlined
+def _fill_prior(prior: Array, state: Any, classes: Array, fixed: Array, unit: float) -> None:
+    is_late = state.provisional and state.default != NONE and classes[state.default].records
+    if is_late:
         _correct_for_late_labels(prior, state, classes)
-    total, present = 0.0, 0
+    total, alpha = 0.0, state.alpha * unit
     for c in range(state.classes):
-        if classes[c].records:
-            prior[c] = fixed[c] if len(fixed) else prior[c] + state.alpha * unit
-            total, present = total + prior[c], present + 1
-    for c in range(state.classes):
-        probability = prior[c] / total if total else 1 / present
-        prior[c] = probability if classes[c].records else ABSENT
+        weight = fixed[c] if len(fixed) else (prior[c] if is_late else classes[c].weight) + alpha
+        prior[c] = weight if classes[c].records else ABSENT
+        total += prior[c]
+    for c in range(0 if total else state.classes):  # all have faded away
+        prior[c] = 1.0 if classes[c].records else ABSENT
+        total += prior[c]
+    for c in range(state.classes if total else 0):
+        prior[c] /= total
 
 
 @inlined
@@ -260,33 +268,14 @@ def _correct_for_late_labels(weights: Array, state: Any, classes: Array) -> None
     """
     total, settled, records = 0.0, 0.0, state.records - state.provisional
     for c in range(state.classes):
-        total, settled = total + classes[c].weight, settled + classes[c].settled
+        weights[c] = classes[c].weight
+        total, settled = total + weights[c], settled + classes[c].settled
     rest = own = weights[state.default]
     for c in range(state.classes if settled else 0):
         if c != state.default and records * weights[c] >= total:
             missing = max(classes[c].settled / settled * total - weights[c], 0.0)
             weights[c], rest = weights[c] + missing, rest - missing
     weights[state.default] = max(rest, own / (records + 1))
-
-
-@inlined
-def count_class(weights: Array, step: Any) -> None:
-    """Fade the class weights as the step says, and add its record."""
-    if step.rescale != 1.0:
-        for c in range(step.classes):
-            weights[c] *= step.rescale
-    weights[step.label] += step.gain
-
-
-@inlined
-def fill_prior(prior: Array, weights: Array, fixed: Array, classes: int, alpha: float) -> None:
-    """The probabilities of the first `classes` classes: from `fixed`, unless it is empty."""
-    total = 0.0
-    for c in range(classes):
-        prior[c] = fixed[c] if len(fixed) else weights[c] + alpha
-        total += prior[c]
-    for c in range(classes):
-        prior[c] = prior[c] / total if total else 1 / classes
 
 
 @inlined
