@@ -1,7 +1,10 @@
 """Learning and scoring whole tables for Python callers. Each is what `frames.checked` returns."""
 
 import logging
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,9 +13,11 @@ from stream_nb.classifier.misfits import Misfits
 from stream_nb.errors import RecordError
 from stream_nb.learner.classes import Classes
 from stream_nb.learner.learner import Learner, advised
-from stream_nb.model.rows import Scores
+from stream_nb.model.model import NUMBERS, Model
+from stream_nb.model.rows import Rows, Scores
 from stream_nb.native.arrays import NONE, Array
-from stream_nb.records import frames
+from stream_nb.native.decorators import kernel
+from stream_nb.records import frames, matrix
 from stream_nb.records.batch import Distinct, TypedRows
 from stream_nb.records.encoder import Encoder
 from stream_nb.records.inference import wrong_kind
@@ -23,6 +28,8 @@ from stream_nb.records.values import shown
 log = logging.getLogger(__name__)
 
 _NAMED = 20  # fields in one warning
+_MAX_SCORES = 1 << 16  # cells of probabilities at a time
+_THREAD_WORK = 1 << 22  # densities that are worth starting a thread for
 
 
 class FieldWarnings:
@@ -79,13 +86,19 @@ def learn_table(
     """Every row is checked before the first is learned."""
     _check_width(learner, X)
     table = frames.to_table(X)
-    table.declared = frames.declared(X)
     encoder = Encoder(table, learner.schema, True, targets, weights)
-    batches = encoder.views if encoder.is_typed else list(_accepted(encoder, misfits)).__iter__
+    labels, refused = targets.converted(encoder.schema.rules["label"].by_row)
+    is_plain = not (encoder.schema.sample.is_open or refused.any())
+    if is_plain and (numbers := _typed_matrix(X, encoder.schema)) is not None:
+        _learn_matrix(
+            learner, encoder.schema, numbers, Distinct(labels, targets.positions), weights
+        )
+        return
+    batches = list(_accepted(encoder, misfits))
     if not learner.has_room(encoder.schema, len(targets.values)):
-        labels = (label for batch in batches() for label in learner.new_labels(batch))
-        learner.check_growth(encoder.schema, labels)
-    for batch in batches():
+        new = (label for batch in batches for label in learner.new_labels(batch))
+        learner.check_growth(encoder.schema, new)
+    for batch in batches:
         learner.learn(batch)
 
 
@@ -105,25 +118,22 @@ def score_table(learner: Learner, X: Any, misfits: Misfits) -> tuple[Array, Arra
     order = np.array(sorted_classes(learner.classes), np.intp)
     places = np.append(order.argsort(), NONE).astype(np.int32)
     probabilities, choices = np.empty((len(X), len(learner.classes))), np.empty(len(X), np.int32)
-    for batch in _to_score(learner, X, misfits):
-        for predictions in learner.score_and_learn(batch):
-            start = batch.start + predictions.start
-            here = slice(start, start + len(predictions.choices))
-            # Any mode but the default writes straight to `out`.
-            predictions.probabilities.take(order, axis=1, out=probabilities[here], mode="wrap")
-            places.take(predictions.choices, out=choices[here], mode="wrap")
+
+    def keep(here: slice, scores: Scores) -> None:
+        _reorder(scores, order, places, probabilities[here], choices[here])
+
+    _score(learner, X, misfits, keep)
     return probabilities, choices
 
 
 def log_posteriors(learner: Learner, X: Any, misfits: Misfits) -> Array:
     """By row and sorted class. They never leave the logarithms, so none underflows."""
-    classes = len(learner.classes)
-    likelihoods = np.empty((len(X), classes))
-    for batch in _to_score(learner, X, misfits):
-        scores = Scores.empty(batch.stop - batch.start, classes)
-        batch.rows.steps["slot"] = np.arange(len(scores.choices))
-        learner.run(batch.rows, scores)
-        likelihoods[batch.start : batch.stop] = scores.likelihoods
+    likelihoods = np.empty((len(X), len(learner.classes)))
+
+    def keep(here: slice, scores: Scores) -> None:
+        likelihoods[here] = scores.likelihoods[: here.stop - here.start]
+
+    _score(learner, X, misfits, keep)
     with np.errstate(divide="ignore"):
         log_prior = np.log(learner.model.prior.probabilities())
     joint = log_prior + likelihoods
@@ -132,12 +142,72 @@ def log_posteriors(learner: Learner, X: Any, misfits: Misfits) -> Array:
     return normalised[:, sorted_classes(learner.classes)]
 
 
-def _to_score(learner: Learner, X: Any, misfits: Misfits) -> Iterator[TypedRows]:
-    encoder = Encoder(frames.to_table(X), learner.schema, False)
-    if len(X) and not encoder.is_typed:
-        _check_columns(frames.column_names(X), learner.schema)
-        _check_width(learner, X)
-    return encoder.views() if encoder.is_typed else _accepted(encoder, misfits)
+def _typed_matrix(X: Any, schema: Schema) -> Array | None:
+    names = frames.column_names(X)
+    numbers = frames.to_matrix(X) if len(X) and names == schema.groups[NUMBERS] else None
+    return numbers if numbers is not None and matrix.is_typed(numbers, schema) else None
+
+
+def _learn_matrix(
+    learner: Learner, schema: Schema, numbers: Array, targets: Distinct, weights: Array | None
+) -> None:
+    labels, positions = targets
+    classes = learner.admit_labels(schema, labels, positions, 1.0 if weights is None else weights)
+    scores = Scores.empty(0, len(learner.classes))
+    for here, rows in matrix.blocks(numbers, 0, len(numbers)):
+        rows.steps["label"] = classes.take(positions[here], mode="wrap")
+        if weights is not None:
+            rows.steps["weight"] = weights[here]
+            rows.steps["label"][weights[here] == 0] = NONE
+        learner.run(rows, scores)
+
+
+def _score(
+    learner: Learner, X: Any, misfits: Misfits, keep: Callable[[slice, Scores], None]
+) -> None:
+    """Hands `keep` the scores of each stretch of rows, which are valid until it returns."""
+    model, classes = learner.model, len(learner.classes)
+
+    def score(blocks: Iterable[tuple[slice, Rows]]) -> None:
+        scores, most = Scores.empty(0, classes), max(_MAX_SCORES // max(classes, 1), 1)
+        for here, rows in blocks:
+            for start in range(0, len(rows.steps), most):
+                part = rows.part(start, start + most)
+                if len(scores.choices) < (size := len(part.steps)):
+                    scores = Scores.empty(size, classes)
+                part.steps["slot"] = np.arange(size, dtype=np.int32)
+                model.run(part, Scores(*(array[:size] for array in scores)))
+                keep(slice(here.start + start, here.start + start + size), scores)
+
+    if (numbers := _typed_matrix(X, learner.schema)) is None:
+        encoder = Encoder(frames.to_table(X), learner.schema, False)
+        if len(X):
+            _check_columns(frames.column_names(X), learner.schema)
+            _check_width(learner, X)
+        score((slice(b.start, b.stop), b.rows) for b in _accepted(encoder, misfits))
+    elif (threads := min(os.cpu_count() or 1, numbers.size * classes // _THREAD_WORK)) < 2 or type(
+        model
+    ) is not Model:
+        score(matrix.blocks(numbers, 0, len(numbers)))
+    else:
+        score(matrix.blocks(numbers, 0, 1))  # after one row, plain Gaussians are only read
+        ends = pairwise(1 + (len(numbers) - 1) * i // threads for i in range(threads + 1))
+        first, *others = (matrix.blocks(numbers, *each) for each in ends)
+        with ThreadPoolExecutor(threads - 1) as pool:
+            results = pool.map(score, others)
+            score(first)
+            list(results)
+
+
+@kernel
+def _reorder(
+    scores: Scores, order: Array, places: Array, probabilities: Array, choices: Array
+) -> None:
+    """Copy scores, with the classes in this order. `places` has where each is, and a last NONE."""
+    for row in range(len(choices)):
+        choices[row] = places[scores.choices[row]]
+        for c in range(len(order)):
+            probabilities[row, c] = scores.probabilities[row, np.uint64(order[c])]
 
 
 def _check_columns(names: list[str], schema: Schema) -> None:

@@ -20,7 +20,7 @@ def as_numbers(X: Any) -> Any:
         return X
     if _is_sparse_frame(X):
         return X.sparse.to_coo()
-    return frames.DataTable(X).matrix(frames.column_names(X)) if not isinstance(X, list) else None
+    return frames.to_matrix(X)
 
 
 def are_counts(X: Any) -> bool:

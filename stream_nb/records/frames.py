@@ -57,26 +57,8 @@ class DataTable(Table):
     def columns(self, numeric: Collection[str]) -> tuple["pl.DataFrame | None", Array]:
         return self._frame.columns(numeric) if polars_is_usable() else super().columns(numeric)
 
-    def matrix(self, names: list[str]) -> Array | None:
-        data = self._data
-        if names != self._names or not self._holds_only_numbers():
-            return None
-        if self._library == "polars":
-            data = data.cast(float).to_numpy(order="c", writable=True)
-        matrix: Array = np.require(data, np.float64, ["C", "A", "W", "E"])
-        return matrix
-
     def _has_objects(self) -> bool:
         return any(dtype.is_object() for dtype in self._frame.columns(())[0].dtypes)
-
-    def _holds_only_numbers(self) -> bool:
-        data = self._data
-        if self._library == "polars":
-            return polars_is_usable() and all(t.is_float() or t.is_integer() for t in data.dtypes)
-        if self._library == "pyarrow":
-            return False
-        dtypes = data.dtypes if self._library == "pandas" else [data.dtype]
-        return all(isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in dtypes)
 
     @functools.cached_property
     def _frame(self) -> Frame:
@@ -128,6 +110,24 @@ def to_table(data: Any) -> Table:
     return Records(data) if isinstance(data, list) else DataTable(data)
 
 
+def to_matrix(data: Any) -> Array | None:
+    """A table of nothing but numbers as floats, which are contiguous by row or by column."""
+    library = _library_of(data)
+    if library == "polars":
+        if not polars_is_usable() or not all(t.is_float() or t.is_integer() for t in data.dtypes):
+            return None
+        data = data.cast(float).to_numpy()
+    elif library in ("pandas", "numpy"):
+        dtypes = set(data.dtypes.tolist()) if library == "pandas" else [data.dtype]
+        if not all(isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in dtypes):
+            return None
+        data = data.to_numpy() if library == "pandas" else data
+    else:
+        return None
+    matrix: Array = np.require(data, np.float64, ["F" if data.flags.fortran else "C", "A", "E"])
+    return matrix
+
+
 def from_records(records: Sequence[Mapping[Any, Any]]) -> Table:
     """As columns if the records are flat and alike, since those are quicker to type."""
     import polars as pl
@@ -147,7 +147,8 @@ def column_names(data: Any) -> list[str]:
         return []
     if library == "numpy":
         return list(map(str, range(data.shape[1])))
-    return list(map(str, data.column_names if library == "pyarrow" else data.columns))
+    names = data.column_names if library == "pyarrow" else data.columns
+    return list(map(str, names.tolist() if library == "pandas" else names))
 
 
 def named(matrix: Array, names: Iterable[str]) -> "pl.DataFrame":
@@ -226,7 +227,7 @@ def probabilities_like(data: Any, probabilities: Array, labels: Sequence[Any]) -
         return [dict(zip(labels, row, strict=True)) for row in probabilities.tolist()]
     module = sys.modules[library]
     if library == "pandas":
-        return module.DataFrame(probabilities, index=data.index, columns=list(labels))
+        return module.DataFrame(probabilities, index=data.index, columns=list(labels), copy=False)
     columns = dict(zip(map(values.spelling, labels), probabilities.T, strict=True))
     if library == "pyarrow":
         return module.table(columns) if columns else module.table(data).select([])

@@ -222,3 +222,20 @@ def test_a_matrix_of_durations_holds_seconds(unit):
     model = NaiveBayes({"0": "numeric"})
     model.learn_many(np.array([[60], [180], ["NaT"]], "m8[s]").astype(f"m8[{unit}]"), list("aaa"))
     assert model.inspect()["fields"]["0"]["classes"]["a"]["mean"] == 120
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_a_matrix_in_blocks_and_threads_gives_the_bits_of_single_records(order, monkeypatch):
+    monkeypatch.setattr("stream_nb.records.matrix._BLOCK_BYTES", 9000)
+    monkeypatch.setattr("stream_nb.classifier.tables._THREAD_WORK", 100)
+    rng = np.random.default_rng(0)
+    X = np.where(rng.random((500, 11)) < 0.01, np.nan, rng.normal(size=(500, 11))).copy(order)
+    y, w = rng.choice([7, 2, 4], 500), rng.choice([0.0, 0.5, 1.0], 500)
+    X.flags.writeable, names = False, list(map(str, range(11)))
+    records = [dict(zip(names, row, strict=True)) for row in X.tolist()]
+    whole, single = (NaiveBayes(dict.fromkeys(names, "numeric")) for _ in range(2))
+    whole.learn_many(X, y, w)
+    for x, label, weight in zip(records, y.tolist(), w.tolist(), strict=True):
+        single.learn_one(x, label, weight)
+    expected = [[single.predict_proba_one(x)[c] for c in (2, 4, 7)] for x in records]
+    assert whole.predict_proba_many(X).tolist() == expected
