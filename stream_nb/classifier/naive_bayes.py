@@ -3,7 +3,6 @@
 import copy
 import logging
 import os
-from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
@@ -29,7 +28,7 @@ from stream_nb.native.arrays import NONE, Array
 from stream_nb.pipeline.checkpoint import Checkpoint
 from stream_nb.records import frames
 from stream_nb.records.batch import Distinct
-from stream_nb.records.row_buffer import RowBuffer
+from stream_nb.records.row_buffer import RowBuffer, learning_step
 from stream_nb.records.schema import Record, Schema
 from stream_nb.records.values import to_weight
 from stream_nb.settings import Settings
@@ -124,16 +123,20 @@ class NaiveBayes:
         >>> model.inspect()["classes"]
         {'ok': 3.0, 'fraud': 1.0}
         """
-        if w is not _ONE and (type(w) is not float or not 0.0 < w <= 1.0):
-            w = to_weight(w)
         self._lock.acquire()  # `with` would add a tenth to the time of this call
         try:
             try:
-                c = self._class_cache[type(y)][y]
+                c, step = self._class_cache[type(y)][y]
             except (KeyError, TypeError):
                 c = NONE
-            if c == NONE or not w or not self._buffer.add_flat(x, c, NONE, w):
-                self._learn(x, y, w)
+            if w is _ONE:
+                if c != NONE and self._buffer.add_step(x, step):
+                    return
+            else:
+                w = w if type(w) is float and 0.0 < w <= 1.0 else to_weight(w)
+                if c != NONE and w and self._buffer.add_flat(x, c, NONE, w):
+                    return
+            self._learn(x, y, w)
         finally:
             self._lock.release()
 
@@ -381,8 +384,9 @@ class NaiveBayes:
     def _renew_buffer(self) -> None:
         learner = self._learner
         self._buffer = RowBuffer(learner.schema, len(learner.classes), learner.run)
-        # The class of each label as it is given. By type, since True and 1 would share a key.
-        self._class_cache = defaultdict[type, dict[Any, int]](dict)
+        # Once kinds are final, the class and the step of each label as it is given. By type, since
+        # True and 1 would share a key.
+        self._class_cache: dict[type, dict[Any, tuple[int, bytes]]] = {}
         self._warnings.of_set_aside(learner.schema)
 
     def _flushed(self) -> Learner:
@@ -404,14 +408,18 @@ class NaiveBayes:
             schema.check_times([x])
         c = learner.classes.find(record.label) if labels else NONE
         if (labels and c == NONE) or schema is not learner.schema:
+            is_same = schema.fields is learner.schema.fields and not (labels and c == NONE)
+            self._class_cache.clear()  # the sample may have opened
             self._flushed().configure(schema, labels)
-            self._renew_buffer()
+            if not is_same:
+                self._renew_buffer()
             c = learner.classes.find(record.label)
         for misfit in record.misfits:
             self._misfits.add(f"record {self._flushed().records + 1}", misfit, schema)
         if labels:
-            if len(cache := self._class_cache[type(y)]) < _CACHED_LABELS:
-                cache[y] = c
+            cache = self._class_cache.setdefault(type(y), {})
+            if len(cache) < _CACHED_LABELS and not schema.sample.is_open:
+                cache[y] = c, learning_step(c)
             self._buffer.add(record, c, NONE, record.weight)
 
     @python_cures

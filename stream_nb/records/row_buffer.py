@@ -43,7 +43,7 @@ class RowBuffer:
         numeric, binned, counted = schema.groups
         self.scores = Scores.empty(1, classes)
         self.posterior = self.scores.probabilities[0]  # of the last record that was scored
-        self._schema, self._run = schema, run
+        self._run = run
         self._rows = rows = blank_rows(_CAPACITY, schema)
         self._prefixes: dict[int, Rows] = {}
         # Three items a row: its step, numbers and cells. In one list, Ctrl-C cannot part them.
@@ -62,7 +62,6 @@ class RowBuffer:
         self._features = len(numeric) + len(counted)
         self._scoring_keys = {*schema.fields, *schema.settings.roles.values()}
         self._learning_keys = self._scoring_keys - set(schema.step_roles.values())
-        self._sampling = schema.sample.is_open
 
     def add(self, record: Typed, label: int, slot: int, weight: float) -> None:
         """Learn a record as the class `label`, or score it into the row `slot` of the scores."""
@@ -77,8 +76,17 @@ class RowBuffer:
         """`add` for a dict that has every feature, and whose numbers need no converting.
 
         Any other record is left for the schema to type: the answer is False. None is refused here.
+        Nor is any sampled, so learn none this way while kinds are provisional.
         """
-        if type(record) is not self._flat_type or (self._sampling and label != NONE):
+        keys = self._scoring_keys if label == NONE else self._learning_keys
+        added = self.add_step(record, _pack_step(label, slot, weight, nan, 0), keys)
+        if added and slot != NONE:
+            self.flush()
+        return added
+
+    def add_step(self, record: Any, step: bytes, keys: set[str] | None = None) -> bool:
+        """`add_flat` with a step that is packed already, such as `learning_step` gives."""
+        if type(record) is not self._flat_type:
             return False
         try:
             numbers = self._get_numbers(record)
@@ -88,16 +96,14 @@ class RowBuffer:
             packed = self._pack(*numbers)
             if not packed[_TOP_BYTES].translate(_MARK_HUGE).isascii():
                 return False
-            if len(record) != self._features and not record.keys() <= (
-                self._scoring_keys if label == NONE else self._learning_keys
-            ):
+            if len(record) != self._features and not record.keys() <= (keys or self._learning_keys):
                 return False
             cells = self._has_cells and [*map(self._cell_of, self._get_categories(record))]
         except (KeyError, TypeError, ValueError, OverflowError, struct.error):
             return False
         pending = self._pending
-        pending += _pack_step(label, slot, weight, nan, 0), packed, cells
-        if slot != NONE or len(pending) == _FULL:
+        pending += step, packed, cells
+        if len(pending) == _FULL:
             self.flush()
         return True
 
@@ -117,6 +123,11 @@ class RowBuffer:
             rows = Rows(*rows[:3], spans.reshape(size, -1, 2), np.frombuffer(data, np.uint8))
         pending.clear()
         self._run(rows, self.scores)
+
+
+def learning_step(label: int) -> bytes:
+    """The step that learns a record of weight 1 as a class."""
+    return _pack_step(label, NONE, 1.0, nan, 0)
 
 
 def _getter(names: list[str]) -> Callable[[Any], Any]:
