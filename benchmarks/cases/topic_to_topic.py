@@ -104,7 +104,7 @@ def _confluent_loop(broker: Broker, source: ScratchTopic, records: int) -> None:
     output = broker.create_topic(PARTITIONS)
     common: dict[str, Any] = {"bootstrap.servers": broker.address, "socket.nagle.disable": True}
     reading = {"group.id": output.name, "fetch.wait.max.ms": 25, "fetch.queue.backoff.ms": 5}
-    writing = {"linger.ms": 100, "queue.buffering.max.messages": 0}
+    writing = {"queue.buffering.max.messages": 0}
     with (
         confluent_kafka.Consumer(common | reading) as consumer,
         confluent_kafka.Producer(common | writing) as producer,

@@ -71,7 +71,6 @@ _PRODUCER = {
     "message.max.bytes": LARGEST_MESSAGE,
     # A partition has one batch in flight, and the library spins while another is ready.
     "batch.size": 1_000_000,
-    "linger.ms": 100,  # the end of a transaction sends what waits
     "queue.buffering.max.messages": 0,  # no limit, as the sink has one
     "retry.backoff.ms": 10,
     "delivery.report.only.error": True,
