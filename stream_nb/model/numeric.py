@@ -522,8 +522,9 @@ def _constant_near(mean: float, error: float, field: Array, c: int) -> float:
         is_constant = other != c and field[_WEIGHT, other] and not field[_VARIANCE, other]
         if is_constant and abs(field[_MEAN, other] - mean) <= error:
             return float(field[_MEAN, other])
-    scale = 10.0 ** np.floor(-math.log10(max(2 * error, TINY)))
-    return float(np.rint(mean * scale) / scale + 0.0)
+    scale = 10.0 ** np.floor(-math.log10(max(1000 * error, TINY)))  # far too round to be chance
+    rounded = float(np.rint(mean * scale) / scale + 0.0)
+    return rounded if abs(rounded - mean) <= error else mean
 
 
 def _judge(held: Array, taken: Array, left: Array) -> tuple[Array, Array]:
