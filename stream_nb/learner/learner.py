@@ -5,6 +5,7 @@ import copy
 import logging
 import math
 from collections.abc import Callable, Iterable, Iterator
+from itertools import compress
 from typing import Any, NamedTuple
 
 import msgspec
@@ -75,6 +76,12 @@ class Learner:
     @property
     def records(self) -> int:
         return self.model.prior.records
+
+    @property
+    def present_classes(self) -> dict[int, str]:
+        """The names of the classes that have records, by their numbers."""
+        records = self.model.prior.records_by_class.tolist()
+        return dict(compress(enumerate(self.classes.names), records))
 
     @property
     def final_schema(self) -> Schema:

@@ -8,10 +8,8 @@ import numpy as np
 
 from stream_nb.learner.learner import Learner
 from stream_nb.model.model import BINNED, COUNTED, NUMBERS
-from stream_nb.model.rows import Scores
 from stream_nb.model.terms import spelling_of
 from stream_nb.native.arrays import Array
-from stream_nb.records.batch import blank_rows
 from stream_nb.settings import Field
 
 _COMPARED, _OFFERED = 16, 200  # values of a field: between the classes, and as choices in a form
@@ -27,8 +25,8 @@ def summarise(
     loops run. All else only reads, so others may score meanwhile.
     """
     with scoring or nullcontext():
-        priors = _priors(learner)
-    schema, model, classes = learner.schema, learner.model, learner.classes.names
+        priors = learner.model.prior.probabilities().tolist()
+    schema, model, classes = learner.schema, learner.model, learner.present_classes
     fields: dict[str, dict[str, Any]] = {
         name: {"kind": field.kind, "reason": schema.reasons.get(name, "declared")} | _terms(field)
         for name, field in schema.fields.items()
@@ -48,11 +46,11 @@ def summarise(
             top,
             lambda i, f=index: map(spelling_of, model.counts.terms(f, i)),
         )
-    weights = model.prior.weights / model.prior.unit
+    weights = (model.prior.weights / model.prior.unit).tolist()
     return {
         "records": learner.records,
-        "classes": dict(zip(classes, weights.tolist(), strict=True)),
-        "priors": dict(zip(classes, priors, strict=True)),
+        "classes": {name: weights[c] for c, name in classes.items()},
+        "priors": {name: priors[c] for c, name in classes.items()},
         "fields": fields,
         "evicted": model.counts.evicted,
         "answering": model.answering,
@@ -121,13 +119,6 @@ def _terms(field: Field) -> dict[str, Any]:
     return ranges | ({"count_missing": True} if field.count_missing else {})
 
 
-def _priors(learner: Learner) -> list[float]:
-    rows, scores = blank_rows(1, learner.schema), Scores.empty(1, len(learner.classes))
-    rows.steps["slot"] = 0
-    learner.model.prior.run(rows.steps, scores)
-    return list(scores.probabilities[0].tolist())
-
-
 def _numeric(learner: Learner, index: int) -> dict[str, Any]:
     moments, unit = learner.model.gaussians.moments(index)[:3].T.tolist(), learner.model.prior.unit
     return {
@@ -150,7 +141,7 @@ def _counted(
     counts, totals = counts / learner.model.prior.unit, totals / learner.model.prior.unit
     overall, distinct = counts.sum(axis=1), len(counts)
     informative = {}
-    for c, name in enumerate(learner.classes.names):
+    for c, name in learner.present_classes.items():
         own = counts[:, c]
         inside = (own + 1) / (totals[c] + distinct)
         ratio = inside * (totals.sum() - totals[c] + distinct) / (overall - own + 1)

@@ -121,15 +121,17 @@ def read_flat_record(body: bytes, schema: Schema) -> dict[str, Any] | None:
     return None if float in map(type, map(record.get, spelled)) else record
 
 
-def read_number_list(body: bytes, schema: Schema) -> Table | None:
-    """A list of records with a number for each field, if the model has no other kind and no id."""
+def read_number_list(body: bytes, schema: Schema) -> Array | None:
+    """A matrix of records with a number for each field, if the model has no other kind or id."""
     decoder = _number_list_decoder(schema)
     if decoder is None or body.count(b"{") > MAX_RECORDS:
         return None
     try:
-        return _NumberList(decoder.decode(body), schema.groups[NUMBERS])
+        records, width = decoder.decode(body), len(schema.groups[NUMBERS])
     except ValueError:
         return None
+    numbers = chain.from_iterable(map(msgspec.structs.astuple, records))
+    return np.fromiter(numbers, float, len(records) * width).reshape(-1, width)
 
 
 @functools.lru_cache(1)
@@ -139,16 +141,3 @@ def _number_list_decoder(schema: Schema) -> msgspec.json.Decoder[list[Any]] | No
         return None
     record = struct_of(tuple(numeric), float)
     return msgspec.json.Decoder(list[record]) if record else None  # type: ignore[valid-type]
-
-
-class _NumberList(Table):
-    def __init__(self, records: list[msgspec.Struct], names: list[str]) -> None:
-        self.size, self.names = len(records), names
-        numbers = chain.from_iterable(map(msgspec.structs.astuple, records))
-        self._matrix = np.fromiter(numbers, float, self.size * len(names)).reshape(-1, len(names))
-
-    def record(self, row: int) -> dict[str, float]:
-        return dict(zip(self.names, self._matrix[row].tolist(), strict=True))
-
-    def matrix(self, names: list[str]) -> Array | None:
-        return self._matrix if names == self.names else None

@@ -7,6 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, repeat
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from stream_nb.connectors.source import numbering
 from stream_nb.errors import RecordError
 from stream_nb.evaluation.monitor import Monitor
@@ -16,6 +18,7 @@ from stream_nb.learner.explanation import explain
 from stream_nb.learner.learner import Learner, Predictions
 from stream_nb.model.rows import Rows, Scores
 from stream_nb.native.arrays import NONE
+from stream_nb.records import matrix
 from stream_nb.records.batch import TypedRows
 from stream_nb.records.encoder import Encoder
 from stream_nb.records.json_text import json_lines, objects
@@ -123,7 +126,7 @@ class Predictor:
             if learner.schema is not schema:  # it has met a new field meanwhile
                 table, batches = _typed(body, learner.schema)
             parts = [part for batch in batches for part in self._scored(learner, batch)]
-            state, names = self._state_of(learner), _known_classes(learner)
+            state, names = self._state_of(learner), learner.present_classes
         ids: Sequence[Any] = numbering(0, size)
         events = []
         if table and "id" in roles:
@@ -131,11 +134,13 @@ class Predictor:
             labels = table.values(roles["label"]) if self._finds_events else ()
             events = [row for row, label in enumerate(labels) if _is_event(ids[row], label, schema)]
         choices = chain.from_iterable(part.choices.tolist() for part in parts)
-        blocks = (part.probabilities[:, : len(names)] for part in parts)
-        posteriors = (objects(names, block.T.tolist(), len(block)) for block in blocks)
+        blocks = (part.probabilities[:, list(names)] for part in parts)
+        posteriors = (
+            objects(list(names.values()), block.T.tolist(), len(block)) for block in blocks
+        )
         columns = {
             "id": ids,
-            "prediction": map([*names, None].__getitem__, choices),
+            "prediction": map(names.get, choices),
             "probabilities": chain.from_iterable(posteriors),
             **{key: repeat(value, size) for key, value in state.items()},
         }
@@ -168,8 +173,11 @@ class Predictor:
 def _typed(body: bytes, schema: Schema) -> tuple[TextTable | None, list[TypedRows]]:
     """The body's table and its batches. A list of plain numbers needs no such table."""
     numbers = read_number_list(body, schema)
-    if numbers and (encoder := Encoder(numbers, schema, learning=False)).is_typed:
-        return None, list(encoder.views())
+    if numbers is not None and matrix.is_typed(numbers, schema):
+        return None, [
+            TypedRows(schema, rows, [], np.arange(at.start, at.stop), [], at.start, at.stop)
+            for at, rows in matrix.blocks(numbers, 0, len(numbers))
+        ]
     table = read_body(body)
     batches = list(Encoder(table, schema, learning=False).batches())
     for batch in batches:
@@ -178,17 +186,13 @@ def _typed(body: bytes, schema: Schema) -> tuple[TextTable | None, list[TypedRow
     return table, batches
 
 
-def _known_classes(learner: Learner) -> list[str]:
-    """The classes that have been learned. Those further down the learner's batch are not."""
-    return learner.classes.names[: learner.model.prior.known]
-
-
 def _prediction(learner: Learner, buffer: RowBuffer, record: Record, row: int) -> dict[str, Any]:
-    names, choice, schema = _known_classes(learner), buffer.scores.choices[0], learner.schema
+    names, choice, schema = learner.present_classes, buffer.scores.choices.item(), learner.schema
+    posterior = buffer.posterior.tolist()
     return {
         "id": row + 1 if schema.settings.id is None else _id_and_label(record, schema)[0],
-        "prediction": None if choice == NONE else names[choice],
-        "probabilities": dict(zip(names, buffer.scores[0].tolist()[0], strict=False)),
+        "prediction": names.get(choice),
+        "probabilities": {name: posterior[c] for c, name in names.items()},
     }
 
 

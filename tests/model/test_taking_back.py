@@ -9,6 +9,7 @@ from hypothesis import given, settings
 
 from stream_nb import NaiveBayes
 from stream_nb.learner.learner import Learner
+from stream_nb.learner.summary import summarise
 from stream_nb.model.rows import FINAL, PROVISIONAL, SETTLES, Scores
 from stream_nb.native.arrays import NONE
 from stream_nb.records.batch import blank_rows, with_records
@@ -246,6 +247,7 @@ def test_an_empty_class_is_never_chosen_and_can_come_back():
     entry = keeper.forget(1)
     scores = keeper.answers([{}])
     assert (repr(scores.probabilities[0, :3].tolist()), scores.choices[0]) == ("[0.5, 0.0, 0.5]", 0)
+    assert summarise(keeper.learner, 1)["priors"] == {"class 0": 0.5, "class 2": 0.5}
     keeper.add(1, **entry)
     assert keeper.answers([{}]).choices[0] == 1
 
