@@ -17,7 +17,7 @@ from stream_nb.model.sparse_table import drop_marked_rows, row_bytes
 from stream_nb.model.terms import MARK, split_category, split_text
 from stream_nb.native.arrays import NONE, Array
 from stream_nb.native.byte_ops import bits_of
-from stream_nb.native.decorators import inlined, kernel
+from stream_nb.native.decorators import inlined, kernel, prefetch
 from stream_nb.native.hash_table import ENTRY, Vocabulary, find, intern, mix
 
 STORED_BYTES = 16  # a key and a salt
@@ -141,6 +141,7 @@ def add_feature(table: FeatureTable, features: Array, i: int, salt: int) -> None
 def _find(table: FeatureTable, features: Array, i: int) -> int:
     data, at = features.view(np.uint8), i * _FEATURE_BYTES
     row = features[np.uint64(i)].row = find(table.vocabulary, 0, data, at, at + _KEY_BYTES)
+    prefetch(table.cells, row)
     return row
 
 

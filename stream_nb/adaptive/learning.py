@@ -105,28 +105,42 @@ def _gradient_step(state: State, table: FeatureTable, scratch: Scratch, scores: 
             for c in range(len(scores)):
                 gradient += scores[c].error * scratch.count_scores[f, c]
             _adagrad(state.fields[f], gradient, COEFFICIENT_RATE * scale)
+    listed = NONE
     for c in range(len(scores)):
         error, draw = scores[c].error, mix(state.stream[0].records << 16, c) & 0xFFFF
         if abs(error) > MIN_ERROR * (draw + 0.5) / 0x10000:
-            scores[c].error = math.copysign(max(abs(error), MIN_ERROR), error)
-            _step_class(state, table, scratch, c, scale)
+            listed = _list_known(state.fields, scratch, scale) if listed == NONE else listed
+            error = math.copysign(max(abs(error), MIN_ERROR), error)
+            _step_class(state, table, scratch, listed, c, np.float32(error), scale)
 
 
 @inlined
-def _step_class(state: State, table: FeatureTable, scratch: Scratch, c: int, scale: float) -> None:
-    """The step of one class's bias, slopes and feature weights."""
-    error = scratch.scores[c].error
+def _list_known(fields: Array, scratch: Scratch, scale: float) -> int:
+    """List the known features with their inputs and rates, once for all classes."""
+    n = 0
+    for f in range(len(fields)):
+        value = scratch.values[f]
+        rate = scale * (TOKEN_RATE if fields[f].kind == TEXT else VALUE_RATE)
+        for i in range(value.first, value.last):
+            known, row = scratch.known[np.uint64(n)], scratch.features[np.uint64(i)].row
+            known.row, known.input, known.rate = row, value.scale, rate
+            n += row >= 0
+    return n
+
+
+@inlined
+def _step_class(
+    state: State, table: FeatureTable, scratch: Scratch, n: int, c: int, error: Any, scale: float
+) -> None:
+    """The step of one class's bias, slopes and `n` feature weights."""
     _adagrad(state.classes[c], error, LEARNING_RATE * scale)
     for f in range(len(state.fields)):
-        value = scratch.values[f]
-        if value.z:
-            _adagrad(state.cells[f, c], error * value.z, LEARNING_RATE * scale)
-        rate = scale * (TOKEN_RATE if state.fields[f].kind == TEXT else VALUE_RATE)
-        gradient = error * value.scale
-        for i in range(value.first, value.last):
-            row = scratch.features[np.uint64(i)].row
-            if row >= 0:
-                _adagrad(table.cells[np.uint64(row), np.uint64(c)], gradient, rate)
+        z = scratch.values[f].z
+        if z:
+            _adagrad(state.cells[f, np.uint64(c)], error * z, LEARNING_RATE * scale)
+    for i in range(n):
+        known = scratch.known[i]
+        _adagrad(table.cells[known.row, np.uint64(c)], error * known.input, known.rate)
 
 
 @inlined

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from stream_nb.adaptive.cell_lanes import load_cells, store
 from stream_nb.adaptive.constants import (
     CLASS_SMOOTHING,
     INITIAL_NEIGHBOUR_COEFFICIENT,
@@ -19,12 +20,8 @@ from stream_nb.adaptive.constants import (
 from stream_nb.adaptive.features import FeatureTable
 from stream_nb.adaptive.state import NEIGHBOUR, NUMERIC, TEXT, Scratch, State
 from stream_nb.native.arrays import Array
-from stream_nb.native.byte_ops import bits_of
 from stream_nb.native.decorators import inlined
-
-_BITS_OF_ONE = 1023 << 52
-_SPARE_BITS = 24  # so that no sum overflows
-_NATS_PER_BIT: float = math.log(2) / 2 ** (52 - _SPARE_BITS)
+from stream_nb.native.lanes import LANES, filled, lane, split_exponent
 
 
 @inlined
@@ -45,16 +42,17 @@ def score(state: State, table: FeatureTable, scratch: Scratch, step: Any, eviden
     if labels_are_sorted(state):
         own = scores[state.stream[0].label]
         own.total += _prior_correction(own.prior, classes)
-    scale, of_text = field_scale(state), INITIAL_TEXT_COEFFICIENT
-    of_text += TEXT_COEFFICIENT_PER_LOG_CLASSES * _nats(_log_bits(classes))
-    for f in range(len(state.fields)):
-        field, features = state.fields[f], scratch.values[f].last - scratch.values[f].first
-        initial = of_text if field.kind == TEXT else INITIAL_VALUE_COEFFICIENT
-        coefficient = field.weight + initial * scale
-        if features == 2:  # as every number has; with a constant, the loop is unrolled
-            _score_field(state, table, scratch, f, 2, coefficient, classes, step, evidence)
-        elif features:
-            _score_field(state, table, scratch, f, features, coefficient, classes, step, evidence)
+    _weigh_fields(state, scratch, classes, step)
+    for first in range(0, len(scores), LANES):
+        width, total = min(len(scores) - first, LANES), filled(0.0)
+        for f in range(len(state.fields)):
+            if scratch.values[f].first < scratch.values[f].last:
+                part = _score_field(state, table, scratch, f, first, width, step.unit)
+                total = total + part
+                for i in range(width if len(evidence) else 0):
+                    evidence[step.slot, f, first + i] = lane(part, i)
+        for i in range(width):
+            scores[first + i].total += lane(total, i)
 
 
 @inlined
@@ -85,15 +83,10 @@ def has_records(score: Any) -> bool:
 
 
 @inlined
-def _log_bits(x: float) -> int:
-    """A rough log x, read from its bits. That will do where the coefficient is learned."""
-    return bits_of(x) - _BITS_OF_ONE >> _SPARE_BITS
-
-
-@inlined
-def _nats(log_bits: int) -> float:
-    """A sum of `_log_bits` in nats. Each term is within 0.06 of the true logarithm."""
-    return log_bits * _NATS_PER_BIT
+def _rough_log(lanes: Any) -> Any:
+    """Within 0.06 of the logarithm. That will do where the coefficient is learned."""
+    exponent, fraction = split_exponent(lanes)
+    return (exponent + fraction - 1.0) * math.log(2)
 
 
 @inlined
@@ -104,36 +97,35 @@ def _prior_correction(prior: float, classes: int) -> float:
 
 
 @inlined
+def _weigh_fields(state: State, scratch: Scratch, classes: int, step: Any) -> None:
+    """Work out what `_score_field` needs alike for all classes. So many of them have records."""
+    scale, pad = field_scale(state), CLASS_SMOOTHING * step.unit * classes
+    of_text = INITIAL_TEXT_COEFFICIENT
+    of_text += TEXT_COEFFICIENT_PER_LOG_CLASSES * lane(_rough_log(filled(classes)), 0)
+    for f in range(len(state.fields)):
+        field, value = state.fields[f], scratch.values[f]
+        initial = of_text if field.kind == TEXT else INITIAL_VALUE_COEFFICIENT
+        value.coefficient, value.overall = field.weight + initial * scale, pad
+    for c in range(step.classes):  # the longer loop, as a rule, goes inside
+        for f in range(len(state.fields)):
+            scratch.values[f].overall += state.cells[f, np.uint64(c)].count
+
+
+@inlined
 def _score_field(
-    state: State,
-    table: FeatureTable,
-    scratch: Scratch,
-    f: int,
-    features: int,
-    coefficient: float,
-    classes: int,
-    step: Any,
-    evidence: Array,
-) -> None:
+    state: State, table: FeatureTable, scratch: Scratch, f: int, first: int, width: int, unit: float
+) -> Any:
     """A feature's count says log(1 + n_vc / (m * share of c)), which is fair to a small class."""
-    value, totals, pad = scratch.values[f], state.cells[f], CLASS_SMOOTHING * step.unit
-    first, scale, z, overall = value.first, value.scale, value.z, pad * classes
-    for c in range(step.classes):
-        overall += totals[c].count
-    overall *= 1 / (SMOOTHING * step.unit)
-    for c in range(step.classes):
-        lift, counted, learned = overall / (totals[c].count + pad), 0, np.float32(0)
-        for i in range(features):
-            row = scratch.features[np.uint64(first + i)].row
-            if row >= 0:
-                cell = table.cells[np.uint64(row), np.uint64(c)]
-                counted += _log_bits(1 + cell.count * lift)
-                learned += cell.weight
-        scratch.count_scores[f, np.uint64(c)] = count_score = scale * _nats(counted)
-        total = coefficient * count_score + scale * learned + z * totals[c].weight
-        scratch.scores[c].total += total
-        if len(evidence):
-            evidence[step.slot, f, c] = total
+    value, (totals, slopes) = scratch.values[f], load_cells(state.cells[f], first, width)
+    lift = value.overall / ((totals + CLASS_SMOOTHING * unit) * (SMOOTHING * unit))
+    counted = learned = filled(0.0)
+    for i in range(value.first, value.last):
+        row = scratch.features[np.uint64(i)].row
+        if row >= 0:
+            counts, weights = load_cells(table.cells[np.uint64(row)], first, width)
+            counted, learned = counted + _rough_log(1.0 + counts * lift), learned + weights
+    store(scratch.count_scores[f], first, value.scale * counted)
+    return value.scale * (value.coefficient * counted + learned) + np.float64(value.z) * slopes
 
 
 @inlined

@@ -8,6 +8,7 @@ import numpy as np
 from stream_nb.adaptive.constants import INITIAL_ADVANTAGE, NEIGHBOURS
 from stream_nb.model.terms import TERM
 from stream_nb.native.arrays import Array
+from stream_nb.native.lanes import LANES
 
 NUMBER, CATEGORY, TEXT = range(3)  # the kinds of field
 NEIGHBOUR, NUMERIC = range(2)  # the coefficients that belong to no one field
@@ -40,14 +41,18 @@ _FIELD = np.dtype(
 _SCALING = np.dtype([("seen", "i8"), ("centre", "f8"), ("spread", "f8")])
 
 FEATURE = np.dtype([("key", "i8"), ("salt", "i8"), ("row", "i8")])
+_KNOWN = np.dtype([("row", "u8"), ("input", "f4"), ("rate", "f4")])
 _VALUE = np.dtype(
     [
         ("first", "i8"),  # the field's features are `features[first:last]`; none if it is missing
         ("last", "i8"),
         ("known", "i8"),  # how many of them the table has
         ("scale", "f8"),  # what each of those counts for
-        ("z", "f8"),  # a number, standardised
-    ]
+        ("z", "f4"),  # a number, standardised
+        ("coefficient", "f8"),  # of the counts
+        ("overall", "f8"),  # the field's count in all classes
+    ],
+    align=True,
 )
 _ENCODED = np.dtype(
     [
@@ -144,7 +149,8 @@ class Search(NamedTuple):
 
     @classmethod
     def of(cls, rows: int, fields: int, classes: int) -> "Search":
-        distances = np.empty(classes * NEIGHBOURS, np.uint16)
+        room = np.empty(classes * NEIGHBOURS + 32, np.uint16)
+        distances = room[-room.ctypes.data % 64 // 2 :]  # a store across two cache lines is slow
         return cls(np.zeros((rows, fields), _ENCODED), np.empty((rows, classes)), distances)
 
     def after(self, rows: int) -> "Search":
@@ -156,6 +162,7 @@ class Scratch(NamedTuple):
 
     terms: Array
     features: Array
+    known: Array  # those that have weights to train
     values: Array  # by field
     count_scores: Array  # (field, class): the evidence of the counts, before its coefficient
     scores: Array  # by class
@@ -165,7 +172,8 @@ class Scratch(NamedTuple):
         return cls(
             np.empty(terms, TERM),
             np.zeros(2 * (terms + fields), FEATURE),
+            np.zeros(2 * (terms + fields), _KNOWN),
             np.zeros(fields, _VALUE),
-            np.zeros((fields, classes)),
+            np.zeros((fields, -(-classes // LANES) * LANES)),
             np.zeros(classes, _SCORE),
         )
