@@ -1,5 +1,6 @@
 """Moving the scorer's numbers for several classes between its arrays and SIMD lanes."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,9 @@ from stream_nb.native.arrays import Array
 from stream_nb.native.decorators import inlined
 from stream_nb.native.lanes import LANES, load
 
-_numba: Any = extending  # its annotations do not describe what these functions return
+_intrinsic: Callable[[Any], Any] = (
+    extending.intrinsic
+)  # its annotations do not describe what it returns
 
 
 @inlined
@@ -20,7 +23,7 @@ def load_cells(cells: Array, first: int, width: int) -> Any:
     return _unzip(load(floats, first, width), load(floats, first + LANES, width - LANES))
 
 
-@_numba.intrinsic
+@_intrinsic
 def store(_context: Any, floats: Any, _first: Any, lanes: Any) -> Any:
     """Write all the lanes to a contiguous array, which must have room for them."""
 
@@ -32,7 +35,7 @@ def store(_context: Any, floats: Any, _first: Any, lanes: Any) -> Any:
     return types.void(floats, types.intp, lanes), emit
 
 
-@_numba.intrinsic
+@_intrinsic
 def _unzip(_context: Any, low: Any, high: Any) -> Any:
     """Of cells that were loaded as pairs of doubles: the first double, and the third single."""
 

@@ -23,7 +23,7 @@ from stream_nb.model.rows import Rows
 from stream_nb.model.sparse_table import DONE, NEEDS_ROOM, NEEDS_SCRATCH, OVER_BUDGET, LoopResult
 from stream_nb.native.arrays import NONE, Array
 from stream_nb.native.decorators import inlined, kernel
-from stream_nb.native.hash_table import has_room
+from stream_nb.native.hash_table import Vocabulary, has_room
 
 
 class Plain(NamedTuple):
@@ -32,6 +32,15 @@ class Plain(NamedTuple):
     priors: Array  # as no setting has adjusted them
     numeric: Array  # the log-likelihoods of the numeric and binned fields
     likelihoods: Array  # those of the others; the scorer replaces them with the whole answer
+
+
+@kernel
+def lacks_slots(steps: Array) -> bool:
+    """Whether a row that trains the weights, and so must be scored, has no slot."""
+    lacking = 0
+    for step in steps:
+        lacking += step.slot == NONE and trains_weights(step)
+    return lacking > 0
 
 
 @kernel
@@ -46,23 +55,22 @@ def number_slots(steps: Array) -> int:
 
 @kernel
 def run(
-    state: State,
-    table: FeatureTable,
-    scratch: Scratch,
-    found: Search,
+    arrays: tuple[Any, ...],
     is_searched: bool,
     roles: Array,
     budget: int,
     start: int,
-    rows: Rows,
-    plain: Plain,
     evidence: Array,
 ) -> LoopResult:
     """Score and learn the rows from `start` on. Each that trains the weights has a slot.
 
-    `evidence` is the plain model's, and is replaced in the rows where the scorer answers. `found`
-    has all the rows if they are searched already, and otherwise room for one.
+    `arrays` has plain tuples, which numba takes in half the time of named ones. The search has all
+    the rows if they are searched already, and otherwise room for one. `evidence` is the plain
+    model's, and is replaced in the rows where the scorer answers.
     """
+    state, scratch, found = State(*arrays[0]), Scratch(*arrays[1]), Search(*arrays[2])
+    rows, plain = Rows(*arrays[3]), Plain(*arrays[4])
+    table = FeatureTable(Vocabulary(*arrays[5]), arrays[6])
     for row in range(start, len(rows.steps)):
         step, at = rows.steps[row], row if is_searched else 0
         classes, encoded = max(step.classes, step.label + 1), found.encoded[at]

@@ -103,7 +103,7 @@ class AdaptiveModel(Model):
             self._roles = character_roles()
 
     def run(self, rows: Rows, scores: Scores, evidence: dict[str, Array] | None = None) -> None:
-        if len(rows.steps) and rows.steps["slot"].min() == NONE:
+        if loop.lacks_slots(rows.steps):
             self._run_with_slots(rows, scores, evidence)
         else:
             self._run(rows, scores, evidence)
@@ -188,7 +188,7 @@ class AdaptiveModel(Model):
             own_slots = part.steps["slot"].copy()
             self._run(part, own_scores, None if evidence is None else own_evidence)
             part.steps["slot"] = slots
-            asked = np.flatnonzero(slots != NONE)
+            (asked,) = (slots != NONE).nonzero()
             ours, theirs = own_slots[asked], slots[asked]
             results = list(zip(scores, own_scores, strict=True))
             if evidence is not None:
@@ -253,10 +253,10 @@ class AdaptiveModel(Model):
         """`found` is what `search_ahead` has found for these rows, if it has run."""
 
         def run(part: Rows, found: Search | None, row: int) -> LoopResult:
-            return loop.run(
-                self._state, self._table, self._scratch, found or self._search, found is not None,
-                self._roles, self._table_budget, row, part, plain, evidence,
-            )  # fmt: skip
+            vocabulary, cells = self._table
+            named = self._state, self._scratch, found or self._search, part, plain, vocabulary
+            arrays, budget = (*map(tuple, named), cells), self._table_budget
+            return loop.run(arrays, found is not None, self._roles, budget, row, evidence)
 
         for part in self._expansion.parts(rows):
             resume = functools.partial(run, part, found)
