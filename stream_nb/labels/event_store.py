@@ -25,7 +25,7 @@ MAX_EARLY = 50_000_000  # labels
 ID = np.dtype([("key", "i8"), ("serial", "i8"), ("content", "i8")])  # a hash of its features
 EARLY = np.dtype([("key", "i8"), ("serial", "i8"), ("label", "i4")])  # numbered as they come
 
-_SEGMENT_BYTES = 1 << 24
+_SEGMENT_BYTES = 1 << 23
 
 
 class EventStore:
@@ -43,14 +43,15 @@ class EventStore:
         return max((extent.bytes / extent.rows for extent in extents), default=0.0)
 
     def take(self, serials: Array) -> list[Events]:
-        """These events, whose numbers are sorted, in parts."""
+        """These events, whose numbers are sorted, in parts that may share the store's arrays."""
         parts, start = [], 0
         while start < len(serials):
             segment = self._segment_of(serials[start])
             stop = int(serials.searchsorted(segment.extent.last, side="right"))
-            parts.append(
-                Events.read(segment.read(), serials[start:stop] - _first(segment), self.layout)
-            )
+            rows = serials[start:stop] - _first(segment)
+            is_run = rows[-1] - rows[0] + 1 == len(rows)
+            which = slice(rows[0], rows[-1] + 1) if is_run else rows
+            parts.append(Events.read(segment.read(), which, self.layout))
             start = stop
         changes = self._changes.find(serials)
         changes = changes.take(changes["serial"].argsort(kind="stable"))
@@ -61,7 +62,8 @@ class EventStore:
     def scan(self, first: int) -> Iterator[Events]:
         """All from this one on, a segment at a time."""
         for segment in self._events.list:
-            yield from self.take(np.arange(max(first, _first(segment)), segment.extent.last + 1))
+            if parts := self.take(np.arange(max(first, _first(segment)), segment.extent.last + 1)):
+                yield Events.joined(parts)
 
     def count_arrived(self, first: int, by: float, most: float) -> int:
         """How many events from this one on had arrived by then. It may stop counting at `most`."""

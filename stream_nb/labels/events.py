@@ -104,7 +104,8 @@ class Events(NamedTuple):
             wanted = getattr(layout, of)
             if name not in block.columns:
                 return np.full((len(states), len(wanted)), missing)
-            values = _rows_of(block.columns[name], rows)
+            values = block.columns[name]
+            values = values[rows] if isinstance(rows, slice) else values.take(rows, axis=0)
             if (stored := block.names[of][: values.shape[1]]) == wanted:
                 return values
             result, places = np.full((len(states), len(wanted)), missing), _places(stored, wanted)

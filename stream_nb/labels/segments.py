@@ -14,7 +14,7 @@ from stream_nb.snapshots.attachments import Attachments
 Columns = dict[str, Array]
 
 _FAN_IN = 4  # segments that are joined at a time
-_UNSAVED = 1 << 25  # bytes of a table that stay in memory between two snapshots
+_UNSAVED = 1 << 26  # bytes of a table that stay in memory between two snapshots
 
 
 class Block(NamedTuple):
@@ -83,8 +83,9 @@ class Segments:
             if 2 * sizes[0] > sum(sizes) or sum(sizes) > self._largest:
                 break
             self._join_last(_FAN_IN)
-        if sum(segment.extent.bytes for segment in self._unsaved()) > _UNSAVED:
-            self._save()
+        unsaved = list(self._unsaved())
+        while sum(segment.extent.bytes for segment in unsaved) > _UNSAVED:
+            unsaved.pop(0).save()
 
     def drop_before(self, serial: int) -> None:
         """Remove the oldest segments, as long as all their serial numbers are less."""
@@ -106,7 +107,8 @@ class Segments:
 
     def state(self) -> list[Any]:
         """Writes what is only in memory."""
-        self._save()
+        for segment in self._unsaved():
+            segment.save()
         return [msgspec.to_builtins(segment.extent) for segment in self.list]
 
     def restore(self, state: list[Any]) -> None:
@@ -114,10 +116,6 @@ class Segments:
 
     def _unsaved(self) -> Iterator[Segment]:
         return (segment for segment in self.list if not segment.extent.file)
-
-    def _save(self) -> None:
-        for segment in self._unsaved():
-            segment.save()
 
     def _join_last(self, count: int) -> None:
         parts, self.list = self.list[-count:], self.list[:-count]

@@ -47,7 +47,7 @@ class Unkept:
         wanted = (labels != NONE if only == NONE else labels == only) & (rows.steps["weight"] > 0)
         if self.kept_samples:
             self.kept_samples.difference_update(np.unique(rows.steps["sample"]).tolist())
-        rows = rows.take(np.flatnonzero(wanted))
+        rows = rows if wanted.all() else rows.take(np.flatnonzero(wanted))
         prior.weigh(rows.steps, now)
         for group in self.groups if only == NONE else [self.gaussians]:
             group.run(rows, NO_SCORES, NO_EVIDENCE)
