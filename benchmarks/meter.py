@@ -1,4 +1,4 @@
-"""Run a command, and write its seconds and peak bytes to a file: `meter.py FILE COMMAND...`.
+"""Run a command, and write its seconds, CPU seconds and peak bytes: `meter.py FILE COMMAND...`.
 
 This is a small process of its own because a child's peak memory starts at its parent's.
 """
@@ -14,6 +14,7 @@ if __name__ == "__main__":
     status = subprocess.call(sys.argv[2:])
     seconds = time.perf_counter() - start
     unit = 1 if sys.platform == "darwin" else 1024
-    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * unit
-    Path(sys.argv[1]).write_text(f"{seconds} {peak}")
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    figures = seconds, used.ru_utime + used.ru_stime, used.ru_maxrss * unit
+    Path(sys.argv[1]).write_text(" ".join(map(str, figures)))
     sys.exit(status)

@@ -3,18 +3,29 @@
 import json
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from benchmarks import data
 from benchmarks.case import Row, Sizes, speed
 from benchmarks.peers import moa, vowpal
-from benchmarks.process import measure, replayed, stream_nb
-from benchmarks.shapes import GRID, Shape, gaussians, prose
+from benchmarks.process import Run, measure, race, replayed, stream_nb
+from benchmarks.shapes import GRID, Shape, gaussians, many_values, mixed, nested, prose
 
-_NUMBERS = Shape("20 numbers", data.numbers, share=1)
-_TEXTS = Shape("25-word texts", data.texts, share=0.6, closed=False)
-_RUNS = 3  # Vowpal Wabbit's time can double from one run to the next
+# With the least multiple of Vowpal Wabbit's rate that will do, and our flags.
+_TARGETS = (
+    (Shape("24-word texts", prose(24), share=0.6), 2.5),
+    (Shape("300-word texts", prose(300), share=0.06), 2),
+    (Shape("Chinese texts", prose(20, chinese=True), share=0.3), 2),
+    (Shape("22 numbers", gaussians(22), share=0.8), 4),
+    (Shape("22 numbers", gaussians(22), "jsonl", share=0.8), 2.5),
+    (Shape("22 numbers, adaptive", gaussians(22), share=0.8), 1, "--adaptive"),
+    (Shape("320 numbers", gaussians(320), share=0.08), 2),
+    (Shape("mixed, with holes", mixed, share=0.8), 2),
+    (Shape("nested JSON", nested, "jsonl", share=0.8), 2),
+    (Shape("a million values", many_values, share=0.8), 2),
+)
+_RUNS = 5  # Vowpal Wabbit's time can double from one run to the next
 _PARSE = "import polars, sys; polars.read_{}(sys.argv[1])"
 _RIVER = """
 import sys
@@ -27,15 +38,23 @@ for x, y in stream.iter_csv(sys.argv[1], target="label", converters=numbers):
 
 
 def peers(sizes: Sizes) -> Iterator[Row]:
-    yield from _race(_NUMBERS, sizes.large, vowpal_target=3, moa_target=10)
-    yield from _race(_NUMBERS._replace(suffix="jsonl", closed=False), sizes.large, 1.3)
-    yield from _race(_TEXTS, int(sizes.large * _TEXTS.share), 1.5)
+    for shape, target, *flags in _TARGETS:
+        yield _race(shape, int(sizes.large * shape.share), flags, target)
+
+
+def small(sizes: Sizes) -> Iterator[Row]:
+    for shape, _, *flags in _TARGETS:
+        yield _race(shape, sizes.small, flags)
 
 
 def shapes(sizes: Sizes) -> Iterator[Row]:
     for shape in GRID:
-        yield from _race(shape, sizes.small)
-        yield from _race(shape, int(sizes.large * shape.share))
+        yield _race(shape, int(sizes.large * shape.share))
+
+
+def beside_moa(sizes: Sizes) -> Iterator[Row]:
+    for shape in (shape for shape in GRID if shape.closed):
+        yield _race(shape, int(sizes.large * shape.share), peer=("MOA", moa.replay))
 
 
 def parsing(sizes: Sizes) -> Iterator[Row]:
@@ -72,29 +91,33 @@ def growth(sizes: Sizes) -> Iterator[Row]:
         "vocabulary": ((prose(25, 100_000), some), (prose(25, 1_000_000), some)),
     }
     for what, pair in pairs.items():
-        base, grown = (_replay(Shape("", chunks), records)[0] for chunks, records in pair)
+        _replay(Shape("", pair[0][0]), 2000)  # compiles the loops
+        base, grown = (_replay(Shape("", chunks), records)[0].seconds for chunks, records in pair)
         yield _time(f"replay, ten times the {what}", grown, "ours on a tenth", base, 11)
 
 
 def _race(
-    shape: Shape, records: int, vowpal_target: float | None = None, moa_target: float | None = None
-) -> Iterator[Row]:
-    seconds, accuracy = min(_replay(shape, records) for _ in range(_RUNS))
+    shape: Shape,
+    records: int,
+    flags: Sequence[str] = (),
+    target: float | None = None,
+    peer: tuple[str, Callable[[Shape, int], tuple[Run, float]]] = ("Vowpal Wabbit", vowpal.replay),
+) -> Row:
+    name, replay = peer
+    _replay(shape, 2000, flags)  # compiles the loops
+    runs = [(_replay(shape, records, flags), replay(shape, records)) for _ in range(_RUNS)]
+    (ours, accuracy), (theirs, their_accuracy) = map(min, zip(*runs, strict=True))
     work = f"replay {records:,}, {shape.name}, {shape.suffix} ({accuracy:.1%})"
-    peers = [("Vowpal Wabbit", vowpal.replay, vowpal_target), ("MOA", moa.replay, moa_target)]
-    for name, replay, target in peers[: 1 + shape.closed]:
-        rate, theirs = max(replay(shape, records) for _ in range(_RUNS))
-        yield speed(work, records / seconds, f"{name} ({theirs:.1%})", rate, target)
+    return race(work, records, ours, f"{name} ({their_accuracy:.1%})", theirs, target)
 
 
-def _replay(shape: Shape, records: int) -> tuple[float, float]:
-    """Seconds and accuracy, after a short run that compiles the loops."""
-    for size in (2000, records):
-        run = replayed(shape.chunks, size, shape.suffix, piped=False)
+def _replay(shape: Shape, records: int, flags: Sequence[str] = ()) -> tuple[Run, float]:
+    """With its accuracy."""
+    run = replayed(shape.chunks, records, shape.suffix, *flags, piped=False)
     report = json.loads(run.stdout or b"")
     if "ignored" in report["fields"].values():
         raise SystemExit(f"replay left out a field of {shape.chunks.__name__}.")
-    return run.seconds, report["accuracy"]
+    return run, report["accuracy"]
 
 
 def _learn(path: Path, piped: bool) -> float:
@@ -108,4 +131,12 @@ def _time(work: str, ours: float, peer: str, theirs: float, at_most: float) -> R
     return Row(work, *figures, f"<= {at_most:.2g}x", ours <= at_most * theirs)
 
 
-CASES = {"peers": peers, "shapes": shapes, "parsing": parsing, "start": start, "growth": growth}
+CASES = {
+    "peers": peers,
+    "small": small,
+    "shapes": shapes,
+    "moa": beside_moa,
+    "parsing": parsing,
+    "start": start,
+    "growth": growth,
+}

@@ -6,13 +6,13 @@ from pathlib import Path
 import polars as pl
 
 from benchmarks import data
-from benchmarks.process import measure
+from benchmarks.process import Run, measure
 from benchmarks.shapes import Shape
 from tests.broker.jvm import jars
 
 
-def replay(shape: Shape, records: int) -> tuple[float, float]:
-    """Its rate and accuracy."""
+def replay(shape: Shape, records: int) -> tuple[Run, float]:
+    """Its run and accuracy."""
     path = data.file(shape.chunks, records, "arff", _arff)
     task = (
         f"EvaluatePrequential -l bayes.NaiveBayes -s (ArffFileStream -f {path}) "
@@ -23,7 +23,7 @@ def replay(shape: Shape, records: int) -> tuple[float, float]:
     *_, last = csv.DictReader((run.stdout or b"").decode().strip().splitlines())
     if float(last["classified instances"]) != records:
         raise SystemExit(f"MOA did not read all of {path}.")
-    return records / run.seconds, float(last["classifications correct (percent)"]) / 100
+    return run, float(last["classifications correct (percent)"]) / 100
 
 
 def _arff(chunk: pl.DataFrame, first: bool) -> str:

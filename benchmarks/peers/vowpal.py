@@ -6,12 +6,12 @@ import sys
 import polars as pl
 
 from benchmarks import data
-from benchmarks.process import measure
+from benchmarks.process import Run, measure
 from benchmarks.shapes import Shape
 
 
-def replay(shape: Shape, records: int) -> tuple[float, float]:
-    """Its rate and accuracy."""
+def replay(shape: Shape, records: int) -> tuple[Run, float]:
+    """Its run and accuracy."""
     labels = shape.labels()
     path = data.file(shape.chunks, records, "vw", lambda chunk, _: _lines(chunk, labels))
     run = measure(sys.executable, "-m", "vowpalwabbit", "--oaa", str(len(labels)), "-d", path)
@@ -19,7 +19,7 @@ def replay(shape: Shape, records: int) -> tuple[float, float]:
     if f"number of examples = {records}\n".encode() not in report:
         raise SystemExit(f"Vowpal Wabbit did not read all of {path}:\n{report.decode()}")
     (loss,) = re.findall(rb"average loss = ([\d.]+)", report)
-    return records / run.seconds, 1 - float(loss)
+    return run, 1 - float(loss)
 
 
 def _lines(chunk: pl.DataFrame, labels: list[str]) -> str:
