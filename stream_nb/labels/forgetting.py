@@ -1,5 +1,6 @@
 """Forgets stored events, with their ids and the labels that wait for them."""
 
+import math
 from collections.abc import Collection, Sequence
 
 import numpy as np
@@ -13,6 +14,8 @@ from stream_nb.learner.unlearning import has_values
 from stream_nb.model.rows import Rows
 from stream_nb.native.arrays import NONE, Array
 from stream_nb.records.batch import blank_rows
+
+_MOST_HALF_LIVES = 20  # to turn the clock back by; more would magnify rounding past 1e-9
 
 
 def known_ids(joiner: Joiner, keys: Array) -> dict[tuple[int, int], int]:
@@ -42,12 +45,16 @@ def forget(
     schema, numbers, named = learner.schema, np.array(serials), np.array(sorted(keys), np.int64)
     taken, others = [blank_rows(0, schema)], [np.zeros(0, ID)]
     is_used = np.zeros(len(schema.features), np.bool_)
+    latest, had_now = -math.inf, False  # the time of the learned events that stay, and the clock's
     for events in joiner.kept_events():
         states = events.states
         if (marks := np.isin(states["serial"], numbers)).any():
             taken.append((own := events.take(np.flatnonzero(marks))).rows(slice(None)))
             joiner.take_back(own)
         stays = ~marks & (states["status"] != FORGOTTEN)
+        times = np.where((states["label"] != NONE) & (states["weight"] > 0), states["time"], np.nan)
+        latest = float(np.fmax.reduce(times[stays], initial=latest))
+        had_now |= learner.model.prior.now in times[marks]
         is_used |= has_values(events.rows(np.flatnonzero(stays))).any(axis=0)
         rows = np.flatnonzero(stays & np.isin(states["key"], named))
         others.append(ids := np.zeros(len(rows), ID))
@@ -61,6 +68,9 @@ def forget(
     joiner.store.ids.add(newest[np.unique(newest["key"], return_index=True)[1]])
     joiner.remove_labels(np.setdiff1d(named, newest["key"]))
 
+    lead = learner.model.prior.now - latest
+    if had_now and 0 < lead < _MOST_HALF_LIVES * schema.settings.fading.seconds:
+        learner.rewind(latest)
     learner.model.recount()
     learner.prune(_without(Rows.joined(taken), is_used))
     joiner.follow(schema, learner.schema)

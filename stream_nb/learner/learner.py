@@ -216,6 +216,13 @@ class Learner:
         if self._has_all_records:  # which leaves no trace even in bins, or of an outlier
             self._relearn(schema, same_clock=self.model.unkept is not None)
 
+    def rewind(self, time: float) -> None:
+        """Turn the half-life's clock back, once all the later records have been taken back."""
+        self.model.prior.allow_rewind()
+        self._resize(self.schema)
+        label = int(self.model.prior.weights.argmax())
+        self.run(_tick(self.schema, label, time), Scores.empty(0, len(self.classes)))
+
     def drop_empty_classes(self) -> Array:
         """Remove the classes that have no records. Returns each old class's number, or NONE."""
         old, wanted = self.model, self.model.prior.records_by_class > 0
@@ -345,10 +352,7 @@ class Learner:
         steps["kept"] = is_kept | (~np.isnan(steps["time"]) & ~np.isnan(old.prior.now))
         model.run(rows, scores)
         if same_clock and not (math.isnan(old.prior.now) or old.prior.now == model.prior.now):
-            tick = blank_rows(2, schema)  # a record that comes and goes only moves the clock
-            tick.steps[["label", "time", "kept", "outcome"]] = 0, old.prior.now, 1, PROVISIONAL
-            tick.steps["weight"] = 1.0, -1.0
-            model.run(tick, scores)
+            model.run(_tick(schema, 0, old.prior.now), scores)
         if old.unkept:
             model.release(rows.take(np.flatnonzero((steps["kept"] != 0) & ~is_kept)))
         else:
@@ -419,6 +423,14 @@ class Learner:
                         "Field %r has %s distinct values in %s records, so it says little. %s",
                         *(name, f"{distinct:,}", f"{self.records:,}", self.schema.cure_for(name)),
                     )
+
+
+def _tick(schema: Schema, label: int, time: float) -> Rows:
+    """A record that comes and goes, and so only moves the clock."""
+    tick = blank_rows(2, schema)
+    tick.steps[["label", "time", "kept", "outcome"]] = label, time, 1, PROVISIONAL
+    tick.steps["weight"] = 1.0, -1.0
+    return tick
 
 
 def _model_type(settings: Settings) -> type[Model]:

@@ -26,6 +26,7 @@ _STATE = np.dtype(
         ("now", "f8"),  # the latest time learned, in records or seconds; NaN before the first
         ("first", "f8"),  # the first, which the records that came before any time count as from
         ("before", "f8"),  # `now` before the latest run
+        ("rewinds", "i8"),  # whether the next record sets the clock, even to an earlier time
         ("half_life", "f8"),  # 0 if nothing fades
         ("by_time", "i8"),
         ("alpha", "f8"),
@@ -109,6 +110,10 @@ class Prior:
 
     def run(self, steps: Array, scores: Scores) -> None:
         self.met_kept = _run(self._state, self._classes, self._fixed, steps, scores[0], scores[1])
+
+    def allow_rewind(self) -> None:
+        """The next record that is learned sets the clock to its own time."""
+        self._state["rewinds"] = True
 
     def now_after(self, steps: Array) -> float:
         """What `now` was after these, the first steps of the latest run."""
@@ -288,7 +293,8 @@ def _advance_clock(state: Any, step: Any, is_new: bool) -> None:
     step.time = time
     if math.isnan(time):
         return
-    if not time <= state.now:
+    if state.rewinds or not time <= state.now:
+        state.rewinds = False
         step.rescale = _rescale(state.now, time, state.half_life)
         state.first = time if math.isnan(state.now) else state.first
         state.now, step.fades = time, True

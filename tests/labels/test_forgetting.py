@@ -90,7 +90,6 @@ def test_the_result_is_a_model_that_never_saw_them_and_goes_on_as_one(tmp_path, 
     late = {e.key for e in young if e.at > 1075 or e.y == "odd"} if seed else set()
     gone = {e.key for e in rng.sample(young, 15)} | wild | late
     gone -= {r["id"] for r in past if r["at"] <= 1020}
-    past.append(event("newest", 1120, y="ok"))
     ours, theirs = tmp_path / "a" / "model", tmp_path / "b" / "model"
     learn(ours, past, *flags, "--output", tmp_path / "out.jsonl")
     learn(theirs, [r for r in past if r["id"] not in gone], *flags)
