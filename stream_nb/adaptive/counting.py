@@ -84,7 +84,7 @@ def _take_back_feature(table: FeatureTable, row: int, step: Any) -> None:
     cells = table.cells[row]
     left = left_after(cells[step.label].count, -step.gain, step.unit)
     cells[step.label].count = left
-    if not left and not cells["count"].sum():
+    if not left and not sum(cells["count"]):
         _clear(cells)
         remove(table.vocabulary, row)
 

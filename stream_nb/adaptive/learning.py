@@ -55,12 +55,12 @@ def _learn_from_error(state: State, table: FeatureTable, scratch: Scratch, step:
     stream, scores = state.stream[0], scratch.scores[: step.classes]
     importance = step.weight / max(stream.mean_weight, step.weight / MAX_IMPORTANCE)
     plain_loss = _log_loss(scores, scores["plain"], step.label)
-    plain_is_right = stream.deficit > 0 and scores["error"].argmax() == step.label
+    plain_is_right = stream.deficit > 0 and _argmax(scores["error"]) == step.label
     loss = _log_loss(scores, scores["total"], step.label)
     advantage = ADVANTAGE_DECAY * (stream.advantage + importance * (plain_loss - loss))
     if not labels_are_sorted(state):  # which would teach the weights only which class came last
         if stream.deficit:  # less log loss is not enough: it may come from being unsure
-            gain = int(scores["error"].argmax() == step.label) - int(plain_is_right)
+            gain = int(_argmax(scores["error"]) == step.label) - int(plain_is_right)
             stream.deficit = min(max(stream.deficit - gain - DEFICIT_RELIEF, 0.0), INITIAL_DEFICIT)
         scores[step.label].error -= 1
         for score in scores:
@@ -154,3 +154,11 @@ def _adagrad(parameter: Any, gradient: float, rate: float) -> None:
 def _rough_inverse_root(x: Any) -> Any:
     """Within 3.5% of 1 / √x, read from its bits. That will do for a learning rate."""
     return np.uint32(0x5F37_642F - (np.float32(x).view(np.uint32) >> 1)).view(np.float32)
+
+
+@inlined
+def _argmax(values: Array) -> int:
+    best = 0
+    for c in range(len(values)):
+        best = c if values[c] > values[best] else best
+    return best

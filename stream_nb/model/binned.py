@@ -156,7 +156,7 @@ def _score(
 ) -> None:
     bins, alpha = table.fields[field].bins, table.fields[field].alpha * step.unit
     counts, totals = table.counts[field, found], table.totals[field]
-    if alpha or counts.sum():  # else an empty bin would rule out every class
+    if alpha or sum(counts):  # else an empty bin would rule out every class
         for c in range(step.classes):
             probability = smoothed(counts[c], smoothing(totals[c], bins, alpha))
             sums[c], products[c] = multiply(sums[c], products[c], probability)
@@ -272,7 +272,7 @@ def _drop_lighter(table: _Table, field: int, least: float) -> None:
     spec, starts, counts = table.fields[field], table.starts[field], table.counts[field]
     bins = 0
     for old in range(spec.bins):
-        if spec.fixed or counts[old].sum() >= least:
+        if spec.fixed or sum(counts[old]) >= least:
             starts[bins] = starts[old]
             _move(counts, old, bins)
             bins += 1

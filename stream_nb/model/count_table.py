@@ -57,7 +57,7 @@ def take_back(table: CountTable, entry: int, c: int, weight: float, unit: float)
     """Lower a count. A term that is left with no weight in any class becomes unknown."""
     counts, term = table.counts[entry], table.vocabulary.entries[entry]
     counts[c] = left_after(counts[c], weight, unit)
-    if not counts[c] and not counts.sum() and term.owner != words.REMOVED:
+    if not counts[c] and not sum(counts) and term.owner != words.REMOVED:
         _tally(table, term, -1)
         words.remove(table.vocabulary, entry)
 

@@ -85,10 +85,10 @@ def multinomial(
 def sum_over_classes(table: CountTable, field: int, terms: Array) -> None:
     """Give the field, and each of its known terms, its weight in all classes together."""
     spec = table.fields[field]
-    spec.overall = table.totals[field].sum()
+    spec.overall = sum(table.totals[field])
     for term in terms[spec.first : spec.last]:
         if term.entry != NONE:
-            term.overall = table.counts[term.entry].sum()
+            term.overall = sum(table.counts[term.entry])
 
 
 @inlined

@@ -59,7 +59,7 @@ def _multiply(prior: Array, likelihoods: Array) -> None:
 
 @inlined
 def _normalise(weights: Array) -> None:
-    total = weights.sum()
+    total = sum(weights)
     for c in range(len(weights) if total else 0):
         weights[c] /= total
 

@@ -111,7 +111,7 @@ def fade_counts(vocabulary: Vocabulary, counts: Array, totals: Array, factor: fl
     _scale(totals, factor)
     _scale(counts[: vocabulary.head[0].size], factor)
     for entry in range(vocabulary.head[0].size):
-        vocabulary.entries[entry].marked = counts[entry].sum() < FADED
+        vocabulary.entries[entry].marked = sum(counts[entry]) < FADED
 
 
 @inlined

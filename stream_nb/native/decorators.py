@@ -28,7 +28,11 @@ _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
 
 
 def kernel(function: Function) -> Function:
-    """Compile a loop that Python calls. It releases the GIL, and its caller owns all memory."""
+    """Compile a loop that Python calls. It releases the GIL, and its caller owns all memory.
+
+    Write `sum(array)`, and a loop for `argmax` and the like. With one of numpy's reductions in
+    it, loading the compiled loop imports scipy, which adds 0.1 s to every start.
+    """
     dispatcher: Any = numba.njit(nogil=True, **_OPTIONS)(function)
     with contextlib.suppress(RuntimeError):  # no folder is writable: compile on every start
         dispatcher._cache = _Cache(function)
