@@ -153,7 +153,8 @@ class Gaussians:
         self, steps: Array, numbers: Array, likelihoods: Array, evidence: Array, start: int
     ) -> int:
         table, pooled, derived = self._padded, self._pooled, self._derived
-        return _run(table, pooled, derived, steps, numbers, likelihoods, evidence, start)
+        has_highs = len(table) > _HIGHS or None
+        return _run(table, pooled, derived, steps, numbers, likelihoods, evidence, start, has_highs)
 
     def _add_highs(self) -> None:
         if len(self._padded) < _PLANES:
@@ -204,11 +205,15 @@ def _run(
     likelihoods: Array,
     evidence: Array,
     start: int,
+    has_highs: bool | None,
 ) -> int:
-    """Returns where it stopped, or `~row` before a row that needs the planes of the highs."""
+    """Returns where it stopped, or `~row` before a row that needs the planes of the highs.
+
+    Where `has_highs` is None, numba leaves out the subtraction, which takes seconds to compile.
+    """
     for row in range(start, len(steps)):
         step, values = steps[row], numbers[row]
-        if step.gain < 0 and len(table) == _HIGHS:
+        if has_highs is None and step.weight < 0:
             return ~row
         if step.slot != NONE:
             _score(table, pooled, derived, step, values, likelihoods, evidence)
@@ -218,8 +223,10 @@ def _run(
             derived[step.label].stage = derived[-1].stage = _STALE
             if step.gain > 0:
                 _learn(table, step.label, values, step)
-            elif not _take_back(table, step.label, values, step.gain, step.empties) and step.kept:
-                return row
+            elif has_highs is not None:
+                is_exact = _take_back(table, step.label, values, step.gain, step.empties)
+                if step.kept and not is_exact:
+                    return row
     return len(steps)
 
 
