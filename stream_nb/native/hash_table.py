@@ -21,12 +21,12 @@ ENTRY = np.dtype([("start", "i8"), ("length", "i4"), ("owner", "i2"), ("marked",
 ENTRY_BYTES = ENTRY.itemsize + 32  # with its share of the slots
 REMOVED = NONE - 1  # the owner of a removed entry
 
-# What `find_all` needs of each key, which is `data[start:end]`.
+# A key, `data[start:end]`, on its way through `announce` and `find_all`.
 KEY = [
     ("start", "i8"),
     ("end", "i8"),
     ("word", "i8"),
-    ("entry", "i8"),  # what was found, or NONE
+    ("entry", "i8"),  # its home slot, and in the end what was found, or NONE
     ("tag", "i4"),
     ("long", "i4"),  # scratch: a list of the positions of the long keys
 ]
@@ -185,7 +185,7 @@ def intern(vocabulary: Vocabulary, owner: int, data: Array, start: int, end: int
 def remove(vocabulary: Vocabulary, index: int) -> None:
     """Make a key unknown, and close the gap in its run of slots."""
     head, slots, entry = vocabulary.head[0], vocabulary.slots, vocabulary.entries[index]
-    position = _home(vocabulary, _word_of_entry(vocabulary, entry), _tag(entry.owner, entry.length))
+    position = _home(vocabulary, *_word_and_tag(vocabulary, entry))
     while slots[position].number != index + 1:
         position = _after(vocabulary, position)
     slots[position].number = 0
@@ -215,12 +215,10 @@ def reindex(vocabulary: Vocabulary) -> None:
     for slot in vocabulary.slots[:span]:
         slot.word, slot.tag, slot.number = 0, 0, 0
     for index in range(size):
-        ahead = entries[min(index + _AHEAD, size - 1)]
-        word, tag = _word_of_entry(vocabulary, ahead), _tag(ahead.owner, ahead.length)
+        word, tag = _word_and_tag(vocabulary, entries[min(index + _AHEAD, size - 1)])
         prefetch(vocabulary.slots, _home(vocabulary, word, tag))
         if entries[index].owner != REMOVED:
-            entry = entries[index]
-            word, tag = _word_of_entry(vocabulary, entry), _tag(entry.owner, entry.length)
+            word, tag = _word_and_tag(vocabulary, entries[index])
             _place(vocabulary, word, tag, index + 1)
 
 
@@ -296,11 +294,13 @@ def _scatter(word: Any, salt: int, span: int) -> int:
 
 @inlined
 def _tag(owner: int, length: int) -> int:
+    """What a slot holds of a key besides its word. `tag >> 16` is the owner."""
     return owner << 16 | length & 0xFFFF
 
 
 @inlined
 def _word_of(vocabulary: Vocabulary, data: Array, at: int, end: int) -> int:
+    """A short key's bytes, or a long key's hash."""
     word: int = np.int64(word_at(data, at, end - at))  # type: ignore[assignment]
     for more in range(at + _SHORT, end, 8):
         word = mix(word, vocabulary.head[0].seed) ^ np.int64(word_at(data, more, end - more))  # type: ignore[assignment]
@@ -308,8 +308,9 @@ def _word_of(vocabulary: Vocabulary, data: Array, at: int, end: int) -> int:
 
 
 @inlined
-def _word_of_entry(vocabulary: Vocabulary, entry: Any) -> int:
-    return _word_of(vocabulary, vocabulary.heap, entry.start, entry.start + entry.length)
+def _word_and_tag(vocabulary: Vocabulary, entry: Any) -> tuple[int, int]:
+    word = _word_of(vocabulary, vocabulary.heap, entry.start, entry.start + entry.length)
+    return word, _tag(entry.owner, entry.length)
 
 
 @inlined
