@@ -15,9 +15,11 @@ from typing import Any, TypeVar, cast
 
 import numba
 import xxhash
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba.core import cgutils
 from numba.core.caching import FunctionCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.extending import intrinsic, register_jitable
 
 log = logging.getLogger(__name__)
@@ -25,6 +27,36 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Without numba's runtime a loop cannot allocate, and in return pays for no reference counting.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
+
+
+class _InlinedLibrary(JITCodeLibrary):
+    """Code that only runs inside its callers, and so is only optimised and assembled there.
+
+    numba would do both for it and again for each function on the way up to the kernel.
+    """
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+        self._get_module_for_linking()  # which is kept for the callers
+        variables = self._final_module.global_variables
+        environments = [str(each) for each in variables if "NumbaEnv" in each.name]
+        self._final_module = binding.parse_assembly("\n".join(environments))  # numba sets these
+        super()._finalize_final_module()
+
+
+class _InlinedCompiler(Compiler):
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = _InlinedLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        return super().compile_extra(function)
+
+
+_INLINED = _OPTIONS | {"forceinline": True, "pipeline_class": _InlinedCompiler}
 
 
 def kernel(function: Function) -> Function:
@@ -41,12 +73,12 @@ def kernel(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     """Let kernels call this function. From Python it runs as it is written."""
-    return register_jitable(forceinline=True, fastmath=False, **_OPTIONS)(function)
+    return register_jitable(fastmath=False, **_INLINED)(function)
 
 
 def summing(function: Function) -> Function:
     """As `inlined`, but the compiler may regroup this function's own sums into vector lanes."""
-    return register_jitable(forceinline=True, fastmath={"reassoc"}, **_OPTIONS)(function)
+    return register_jitable(fastmath={"reassoc"}, **_INLINED)(function)
 
 
 def _prefetch(_context: Any, array: Any, index: Any) -> Any:
