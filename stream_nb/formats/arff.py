@@ -1,7 +1,6 @@
 """Weka's ARFF, dense or sparse, with commas or tabs. The kinds that it declares beat inference."""
 
 import re
-from collections.abc import Collection
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from stream_nb.errors import RecordError, StreamNBError
@@ -95,11 +94,11 @@ class _Rows(TextTable):
             raise RecordError(f"the row has {len(cells)} values, not {len(self.names)}")
         return dict(zip(self.names, cells, strict=True))
 
-    def columns(self, numeric: Collection[str]) -> tuple["pl.DataFrame | None", Array]:
+    def columns(self) -> tuple["pl.DataFrame | None", Array]:
         import polars as pl
 
         if self.size * len(self.names) > max(2 * len(self.data), _FEW_CELLS):  # it is sparse
-            return super().columns(numeric)
+            return super().columns()
         lines = pl.Series(self.texts(), dtype=pl.String)
         if b"\t" in self.data:
             lines = lines.str.strip_chars(" \t").str.replace_all(r"[ \t]*,[ \t]*| *\t[ \t]*", ",")

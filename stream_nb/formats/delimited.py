@@ -2,7 +2,6 @@
 
 import functools
 import logging
-from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -112,7 +111,7 @@ class _Rows(TextTable):
     def _is_plain(self) -> bool:
         return all(style.is_plain for style in self._styles.values())
 
-    def columns(self, numeric: Collection[str]) -> tuple[Grid, Array]:
+    def columns(self) -> tuple[Grid, Array]:
         return self._grid
 
     @functools.cached_property

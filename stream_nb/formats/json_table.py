@@ -64,7 +64,7 @@ class JsonTable(TextTable):
             raise RecordError("the record is not a JSON object")
         return record
 
-    def columns(self, numeric: Collection[str]) -> tuple[Grid, Array]:
+    def columns(self) -> tuple[Grid, Array]:
         return self._grid
 
     def with_bags(self, shapes: Mapping[str, Shape]) -> "JsonTable":

@@ -1,7 +1,7 @@
 """Raw logs. A record is a line, or several with --multiline, and --pattern names its fields."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -125,7 +125,7 @@ class _Lines(TextTable):
             return match.groupdict()
         raise RecordError(self._fields.cause(text))
 
-    def columns(self, numeric: Collection[str]) -> tuple["pl.DataFrame", Array]:
+    def columns(self) -> tuple["pl.DataFrame", Array]:
         import polars as pl
 
         # polars' own patterns differ from Python's, and the user is promised Python's.

@@ -5,7 +5,7 @@ import math
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -234,8 +234,8 @@ class _Narrowed(Table):
         flat = self._schema.names.flatten(self._table.record(row))
         return {name: value for name, value in flat.items() if self._schema.knows(name)}
 
-    def columns(self, numeric: Collection[str]) -> tuple["pl.DataFrame | None", Array]:
-        frame, irregular = self._table.columns(numeric)
+    def columns(self) -> tuple["pl.DataFrame | None", Array]:
+        frame, irregular = self._table.columns()
         if frame is None:
             return None, np.ones(self.size, np.bool_)
         return frame[[name for name in self.names if name in frame.columns]], irregular

@@ -207,7 +207,7 @@ class Encoder:
         shapes = schema.names.bags_around(texts)
         if not self._frames or self._frames[0] != shapes:
             table = self._table.with_bags(shapes)
-            frame, irregular = table.columns(()) if table.names else Table.columns(table, ())
+            frame, irregular = table.columns() if table.names else Table.columns(table)
             self._frames = shapes, (frame, irregular, table.bags(), shapes)
         return self._frames[1]
 

@@ -7,7 +7,7 @@ series from a list, or a list from a series, are then made: those use no other t
 import functools
 import importlib.util
 import sys
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum
 from typing import TYPE_CHECKING, Any
 
@@ -54,11 +54,11 @@ class DataTable(Table):
             return self._frame.record(row)
         return {name: column[row] for name, column in self._lists.items()}
 
-    def columns(self, numeric: Collection[str]) -> tuple["pl.DataFrame | None", Array]:
-        return self._frame.columns(numeric) if polars_is_usable() else super().columns(numeric)
+    def columns(self) -> tuple["pl.DataFrame | None", Array]:
+        return self._frame.columns() if polars_is_usable() else super().columns()
 
     def _has_objects(self) -> bool:
-        return any(dtype.is_object() for dtype in self._frame.columns(())[0].dtypes)
+        return any(dtype.is_object() for dtype in self._frame.columns()[0].dtypes)
 
     @functools.cached_property
     def _frame(self) -> Frame:

@@ -3,7 +3,7 @@
 import contextlib
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -36,7 +36,7 @@ class Table(ABC):
     def record(self, row: int) -> Mapping[Any, Any]:
         """Raises RecordError if the row cannot be read."""
 
-    def columns(self, numeric: Collection[str]) -> tuple[Any, Array]:
+    def columns(self) -> tuple[Any, Array]:
         """The columns, as a `Grid` or a polars frame, or None; and the irregular rows."""
         return None, np.ones(self.size, np.bool_)
 
@@ -102,7 +102,7 @@ class Table(ABC):
 
     def _as_printed(self, column: str) -> tuple[Column, Array] | None:
         """A column as `str` prints its values, if it can be had so; and the rows that are not."""
-        frame, irregular = self.columns(())
+        frame, irregular = self.columns()
         if isinstance(frame, Grid):
             return frame.column(column), irregular
         if frame is None or (cells := frame[column]).dtype.to_python() not in (int, str):
@@ -110,7 +110,7 @@ class Table(ABC):
         return Column.of_series(unnamed(cells).cast(str)), irregular
 
     def _verbatim(self, column: str) -> tuple[list[Any], Array]:
-        frame, irregular = self.columns(())
+        frame, irregular = self.columns()
         if isinstance(frame, Grid):
             return frame.column(column).texts(), irregular
         return [] if frame is None else frame[column].to_list(), irregular
@@ -139,7 +139,7 @@ class Frame(Table):
     def record(self, row: int) -> Mapping[Any, Any]:
         return self._frame.row(row, named=True)
 
-    def columns(self, numeric: Collection[str]) -> tuple["pl.DataFrame", Array]:
+    def columns(self) -> tuple["pl.DataFrame", Array]:
         return self._flat, self._irregular
 
 

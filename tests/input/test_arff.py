@@ -53,7 +53,7 @@ def test_a_list_that_is_not_closed_is_named():
 def test_tabs_between_values(row, by_columns):
     expected = {"size": "1.5", "colour": "dark red", "owner": "Li"}
     table, *_ = Arff(header_of("{red}")).cut(f"{row}\n".encode(), 1, 10, True)
-    frame, left_out = table.columns(())
+    frame, left_out = table.columns()
     assert table.record(0) == expected
     assert left_out.tolist() == [not by_columns]
     assert not by_columns or frame.to_dicts() == [expected]

@@ -74,7 +74,7 @@ PARQUET = {
 def test_parquet_is_cut_by_bytes(tmp_path, name):
     PARQUET[name](path := tmp_path / "x.parquet")
     with path.open("rb") as file:
-        frames = [table.columns(())[0] for table, _ in parquet_tables(file, name, skip=7)]
+        frames = [table.columns()[0] for table, _ in parquet_tables(file, name, skip=7)]
     assert sum(map(len, frames)) == pq.read_metadata(path).num_rows - 7
     assert max(frame.estimated_size() for frame in frames) < 16 << 20
 
@@ -114,6 +114,6 @@ def test_a_workbook_that_repeats_a_long_text_is_refused(tmp_path):
 def test_short_rows_of_wide_arff_are_not_spread_into_columns():
     attributes = b"".join(b"@attribute x%d real\n" % i for i in range(1500))
     arff = open_format(b"@relation r\n%s@data\n" % attributes, "", ReadOptions(), final=True).format
-    frame, irregular = arff.cut(b"{0 1}\n" * 3000, 1, 3000, final=True).table.columns(())
+    frame, irregular = arff.cut(b"{0 1}\n" * 3000, 1, 3000, final=True).table.columns()
     assert frame is None
     assert irregular.all()

@@ -41,7 +41,7 @@ def read_parquet(file: io.BufferedReader, cursor: FileCursor, config: SourceConf
 
 def _hashes(table: Table) -> Array:
     """The names of the columns are part of each row, and their order is not."""
-    frame = table.columns(())[0]
+    frame = table.columns()[0]
     frame = frame[sorted(frame.columns)]
     names = digest_of("\0".join(frame.columns).encode())
     hashes: Array = hash_rows(frame) ^ int(names, 16)
