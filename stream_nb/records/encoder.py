@@ -15,7 +15,6 @@ from stream_nb.records import values
 from stream_nb.records.batch import (
     Distinct,
     TypedRows,
-    any_too_large,
     blank_rows,
     blank_steps,
     with_records,
@@ -25,7 +24,6 @@ from stream_nb.records.grid import Grid
 from stream_nb.records.inference import SAMPLE
 from stream_nb.records.limits import MAX_NUMBER
 from stream_nb.records.names import object_prefixes
-from stream_nb.records.rules import NUMBER
 from stream_nb.records.sample import WHOLE_RECORDS
 from stream_nb.records.schema import Schema, Typed, as_mapping
 from stream_nb.records.table import Table
@@ -34,7 +32,6 @@ from stream_nb.settings import TEXT_KINDS
 _MAX_CELLS = 1 << 21  # in a batch, so that a model of many fields takes fewer rows at a time
 _SPAN = np.complex128  # a start and an end as one item, which numpy copies far faster than two
 _FEW = 16  # so many rows are quicker to type by row than by column
-_MATRIX_ROWS = 8192  # in a batch, which then stays in the processor's cache between the loops
 
 
 class Encoder:
@@ -70,26 +67,6 @@ class Encoder:
     def batches(self) -> Iterator[TypedRows]:
         while self.done < self._table.size:
             yield self.take(self._table.size)
-
-    @functools.cached_property
-    def is_typed(self) -> bool:
-        """Whether the table is a matrix of just the model's numbers, with nothing to refuse."""
-        sampling = self._learning and self.schema.sample.is_open
-        return not sampling and self._matrix is not None and not self._typed_targets[1].any()
-
-    def views(self) -> Iterator[TypedRows]:
-        """The batches of a table that `is_typed`, with no copy. Each is valid until the next."""
-        assert self._matrix is not None
-        size, labels = self._table.size, self._typed_targets[0]
-        blank, positions = blank_rows(min(size, _MATRIX_ROWS), self.schema), _positions(labels)
-        for start in range(0, size, _MATRIX_ROWS):
-            stop = min(start + _MATRIX_ROWS, size)
-            rows = blank.part(0, stop - start)._replace(numbers=self._matrix[start:stop])
-            if self._targets:
-                rows.steps["label"] = positions.take(self._targets.positions[start:stop])
-            if self._weights is not None:
-                rows.steps["weight"] = self._weights[start:stop]
-            yield TypedRows(self.schema, rows, labels, np.arange(start, stop), [], start, stop)
 
     def take(self, limit: int, *, stop_at_refusal: bool = False) -> TypedRows:
         """The next batch, of at most `limit` records.
@@ -186,14 +163,6 @@ class Encoder:
     def _label_and_weight(self, row: int) -> tuple[Any, float]:
         label = self._targets.values[self._targets.positions[row]] if self._targets else ...
         return label, 1.0 if self._weights is None else float(self._weights[row])
-
-    @functools.cached_property
-    def _matrix(self) -> Array | None:
-        numeric, binned, counted = self.schema.groups
-        if binned or counted or {*map(self.schema.rule_of, numeric)} != {NUMBER}:
-            return None
-        matrix = self._table.matrix(numeric)
-        return None if matrix is None or any_too_large(matrix.reshape(-1)) else matrix
 
     @functools.cached_property
     def _typed_targets(self) -> tuple[list[Any], Array]:

@@ -48,10 +48,6 @@ class Table(ABC):
         """The fields of bags, in the form that bags.py describes."""
         return {}
 
-    def matrix(self, names: list[str]) -> Array | None:
-        """The table as a C-ordered float64 matrix, if it has just these columns, all of numbers."""
-        return None
-
     def original(self, row: int) -> bytes:
         """The record as it came, to be kept if it is refused."""
         # The json module keeps an infinity, which may be the very cause.
