@@ -1,4 +1,4 @@
-# Prometheus alert rules for stream-nb. docs/production.md says how to use them.
+# Prometheus alert rules for stream-nb. docs/fraud.md says how to use them.
 # They expect a scrape job for each learner and each fleet of predictors, named "stream-nb...".
 # The thresholds are starting points. After a change, run `promtool test rules alerts.test.yml`.
 groups:
