@@ -48,7 +48,7 @@ _NEIGHBOUR_EVIDENCE = "(similar records)"  # its name in explanations, beside th
 _KINDS = {"numeric": NUMBER, "binned": NUMBER, "categorical": CATEGORY, "calendar": CATEGORY}
 _KINDS |= dict.fromkeys(TEXT_KINDS, TEXT)
 _MAX_SCORES = 1 << 18  # cells of probabilities at a time, for rows that are only learned
-_BLOCK = 1024  # rows that are handed to the scorer's thread at a time
+_BLOCK = 2048  # rows that are handed to the scorer's thread at a time
 
 
 class AdaptiveModel(Model):

@@ -68,7 +68,7 @@ def test_a_batch_that_is_shared_between_two_threads_is_learned_as_small_ones_are
     rng = random.Random(0)
     xs = [{"x": rng.random(), "b": rng.choice([None, rng.random()])} for _ in range(3500)]
     xs = [x | {"k": f"{rng.randrange(2000)}"} for x in xs]
-    ys = ["abc"[(x["x"] > 0.5) + (i > 2000 and x["x"] > 0.8)] for i, x in enumerate(xs)]
+    ys = ["abc"[(x["x"] > 0.5) + (i > 2500 and x["x"] > 0.8)] for i, x in enumerate(xs)]
     fields = {"x": "numeric", "b": "binned", "k": kind}
     whole, parts = (NaiveBayes(fields, adaptive=True, **options) for _ in "12")
     whole.learn_many(xs, ys)
