@@ -356,10 +356,10 @@ class Joiner:
         self._store.change(states.take(np.flatnonzero(changed)))
 
     def _work(self, events: Events, schema: Schema, arrivals: int) -> Work:
-        salts, usable = salts_of(schema), self._labels.usable_in(self._learner, schema)
+        salts, meanings = salts_of(schema), self._labels.meanings_in(self._learner, schema)
         operations = np.empty(2 * (len(events.states) + arrivals), OPERATION)
         return Work(
-            *(self._states, self._rules.reshape(1), np.zeros(1, CURSOR), usable),
+            *(self._states, self._rules.reshape(1), np.zeros(1, CURSOR), meanings),
             *(np.zeros(0, SLOT), np.arange(0), operations, *events[:5]),
             salts[len(salts) - len(schema.groups[COUNTED]) :] != 0,
         )

@@ -109,7 +109,7 @@ class Work(NamedTuple):
     state: Array
     rules: Array
     cursor: Array
-    usable: Array  # by label: whether the model has room for it
+    meanings: Array  # by label: what its spellings share, or NONE if the model has no room for it
     slots: Array
     order: Array  # the oldest events, whose waits may end; the new ones follow if none is between
     operations: Array
@@ -275,10 +275,11 @@ def _add_event(work: Work, record: Any, row: int) -> int:
         slot.content = record.content
         _register(work, record.key, slot, event.serial, row)
         if slot.early != NONE:
-            if work.usable[slot.early] and (label == NONE or rules.has_source):
+            usable = work.meanings[slot.early] != NONE
+            if usable and (label == NONE or rules.has_source):
                 label, fate, event.status = slot.early, _JOINED, event.status or JOINED
                 state.joined += 1
-            state.unlearned += not work.usable[slot.early]
+            state.unlearned += not usable
             state.early_labels -= 1
             slot.early, slot.changed = NONE, slot.changed | NEW_EARLY
     if event.status == WAITING and not record.key:  # no label can find it
@@ -307,7 +308,7 @@ def _take_label(work: Work, slot: Any, label: int) -> int:
     if slot.serial < state.first:
         state.surplus_labels += 1
         return _LATE
-    if not work.usable[label]:
+    if work.meanings[label] == NONE:
         state.unlearned += 1
         return _IGNORED
     event, fate = work.events[slot.event], _CORRECTED
@@ -315,7 +316,7 @@ def _take_label(work: Work, slot: Any, label: int) -> int:
         event.status, fate = JOINED, _JOINED
         state.waiting -= 1
         state.joined += 1
-    elif event.label == label:
+    elif work.meanings[event.label] == work.meanings[label]:
         state.repeated_events += 1
         return _REPEATED
     else:
@@ -328,7 +329,7 @@ def _take_label(work: Work, slot: Any, label: int) -> int:
 def _set_label(work: Work, row: int, label: int, fresh: bool) -> None:
     """Make the model and the metrics hold this label, or none, for an event."""
     state, rules, event = work.state[0], work.rules[0], work.events[row]
-    if label == event.label and not fresh:
+    if work.meanings[label] == work.meanings[event.label] and not fresh:
         return
     if event.label != NONE:
         _emit(work, row, event.label, -1, event.outcome)

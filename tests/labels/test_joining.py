@@ -131,7 +131,7 @@ def test_one_chargeback_does_not_make_the_next_payment_fraud(tmp_path):
 
 
 def test_a_message_that_is_sent_twice_and_corrected_counts_once(tmp_path):
-    learn(tmp_path, [{"id": "m", "note": "cheap pills", "y": y} for y in ("spam", "spam", "ham")])
+    learn(tmp_path, [{"id": "m", "note": "cheap pills", "y": y} for y in ("spam", "SPAM", "ham")])
     assert classes(tmp_path) == {"ham": 1}
 
 
