@@ -9,6 +9,7 @@ noise. Such a class borrows the variance of all classes. docs/model.md has the f
 
 Taking a record back subtracts, which loses digits when little is left of what a class once held.
 So the largest weight and moments are noted then, and the loop says when it is time to recount.
+Provisional records that disturb a constant are counted, so that it comes back without a recount.
 """
 
 import math
@@ -16,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from stream_nb.model.rows import NO_EVIDENCE, NO_SCORES, SETTLES, STEP, Rows
+from stream_nb.model.rows import NO_EVIDENCE, NO_SCORES, PROVISIONAL, SETTLES, STEP, Rows
 from stream_nb.model.smoothing import TINY
 from stream_nb.native.arrays import NONE, Array
 from stream_nb.native.decorators import inlined, kernel, summing
@@ -32,7 +33,9 @@ TWO_VALUES = 1e-3  # how near the kurtosis must be to skewness² + 1, which only
 # The planes of the table. The last three are what a class is scored with, and are derived.
 _WEIGHT, _MEAN, _VARIANCE, _THIRD, _FOURTH, _CENTRE, _PRECISION, _LOG_PEAK = range(8)
 # Once a record is taken back, the highest `_sizes` that have been subtracted from come after them.
-_STORED, _HIGHS, _PLANES = _CENTRE, _LOG_PEAK + 1, _LOG_PEAK + 4
+_STORED, _HIGHS = _CENTRE, _LOG_PEAK + 1
+# Then a value that the class had as a constant, and how many of its records have another.
+_CONSTANT, _OTHERS, _PLANES = range(_HIGHS + 3, _HIGHS + 6)
 
 _NOISE = 1e-13  # of the highest sum: what the rounding of many subtractions may leave
 _RECOUNT = 1e-4  # of the highest sum: with less left, nine digits are in doubt
@@ -131,9 +134,10 @@ class Gaussians:
     def restore(self, state: dict[str, Any]) -> None:
         moments = state["moments"]
         self._table[: len(moments)] = moments
+        self._table[_HIGHS:] = 0.0
         if "highs" in state:
             self._add_highs()
-        self._table[_HIGHS:] = state.get("highs", 0.0)
+            self._table[_HIGHS:][: len(state["highs"])] = state["highs"]
         if len(moments) == _THIRD:  # format 1 has no higher moments, so take a Gaussian's
             self._table[_THIRD], self._table[_FOURTH] = 0.0, 3 * moments[_VARIANCE]
         self._outdate()
@@ -213,7 +217,7 @@ def _run(
     """
     for row in range(start, len(steps)):
         step, values = steps[row], numbers[row]
-        if has_highs is None and step.weight < 0:
+        if has_highs is None and (step.weight < 0 or step.outcome == PROVISIONAL):
             return ~row
         if step.slot != NONE:
             _score(table, pooled, derived, step, values, likelihoods, evidence)
@@ -222,6 +226,8 @@ def _run(
         if step.label != NONE and step.outcome != SETTLES:
             derived[step.label].stage = derived[-1].stage = _STALE
             if step.gain > 0:
+                if has_highs is not None:
+                    _count_others(table, step.label, values, step.outcome == PROVISIONAL)
                 _learn(table, step.label, values, step)
             elif has_highs is not None:
                 is_exact = _take_back(table, step.label, values, step.gain, step.empties)
@@ -422,6 +428,18 @@ def _learn(table: Array, c: int, values: Array, step: Any) -> None:
 
 
 @inlined
+def _count_others(table: Array, c: int, values: Array, may_start: bool) -> None:
+    """Before a record is learned: count each value that differs from its class's constant."""
+    constant, others = table[_CONSTANT, c], table[_OTHERS, c]
+    for f in range(len(values)):
+        is_constant = table[_WEIGHT, c, f] > 0 and not table[_VARIANCE, c, f]
+        if others[f]:
+            others[f] += abs(values[f] - constant[f]) > 0  # unlike !=, false for a missing value
+        elif may_start and is_constant and abs(values[f] - table[_MEAN, c, f]) > 0:
+            constant[f], others[f] = table[_MEAN, c, f], 1.0
+
+
+@inlined
 def _combine(first: Any, second: Any, least_move: float) -> tuple[Any, ...]:
     """The five moments of two groups together. A record is a group with no spread.
 
@@ -487,22 +505,27 @@ def _subtract(field: Array, c: int, value: float, gain: float) -> bool:
         own[:] = 0.0
         return bool(was_alone)
     weight, mean, variance, third, fourth = _combine(before, (gain, value, 0.0, 0.0, 0.0), 0.0)
+    constant, was_last_other = own[_CONSTANT], own[_OTHERS] == 1 and value != own[_CONSTANT]
+    if was_last_other:
+        own[_CONSTANT] = own[_OTHERS] = 0.0
+    elif own[_OTHERS]:
+        own[_OTHERS] -= value != constant
     if not highs[1]:  # a constant
         own[_WEIGHT] = weight
         return bool(weight >= _RECOUNT * highs[0])
     sizes = _sizes((weight, mean, variance, third, fourth))  # NaN where a moment is negative
     is_exact = sizes[1] >= _RECOUNT**0.5 * highs[1] and sizes[2] >= _RECOUNT**0.25 * highs[2]
     is_exact |= highs[1] <= math.sqrt(weight * _rounding_variance(mean))
-    is_exact &= weight >= _RECOUNT * highs[0]
     if not variance > _noise(weight, before[_MEAN], highs[0], highs[1]):
         error = ROUNDING * (abs(before[_MEAN]) * highs[0] + highs[1] * math.sqrt(highs[0])) / weight
-        mean, variance, third, fourth = _constant_near(mean, error, field, c), 0.0, 0.0, 0.0
-        highs[1] = highs[2] = 0.0
+        mean = constant if was_last_other else _constant_near(mean, error, field, c)
+        variance = third = fourth = highs[1] = highs[2] = 0.0
+        is_exact |= was_last_other
     elif not sizes[2] > _NOISE**0.25 * highs[2]:  # they are lost, so take a Gaussian's
         third, fourth = 0.0, 3 * variance
     own[0], own[1], own[2], own[3] = weight, mean, variance, third
     own[_FOURTH] = max(fourth, third * third + variance)  # no distribution has less
-    return bool(is_exact)
+    return bool(is_exact and weight >= _RECOUNT * highs[0])
 
 
 @inlined
@@ -536,7 +559,8 @@ def _constant_near(mean: float, error: float, field: Array, c: int) -> float:
 
 def _judge(held: Array, taken: Array, left: Array) -> tuple[Array, Array]:
     """For `Gaussians.judge`, from the tables before, of the rows alone, and after."""
-    highs, weight = np.maximum(held[_HIGHS:], _sizes(held)), held[_WEIGHT] - taken[_WEIGHT]
+    highs = np.maximum(held[_HIGHS:_CONSTANT], _sizes(held))
+    weight = held[_WEIGHT] - taken[_WEIGHT]
     # All is as a variance of the weight that is held, since none may be left.
     noise, gap = _noise(held[_WEIGHT], held[_MEAN], *highs[:2]), taken[_MEAN] - held[_MEAN]
     slack = _CLEARLY * held[_VARIANCE] + 10 * noise + (_CLEARLY * held[_MEAN]) ** 2
@@ -558,7 +582,7 @@ def _fade(table: Array, derived: Array, factor: float) -> None:
         derived[c].stage = derived[-1].stage = _STALE
         for f in range(table.shape[2]):
             table[_WEIGHT, c, f] *= factor
-    for plane in range(_HIGHS, len(table)):
+    for plane in range(_HIGHS, min(len(table), _CONSTANT)):
         highs, root = table[plane], _root(factor, plane)
         for c in range(table.shape[1]):
             for f in range(table.shape[2]):
@@ -579,5 +603,7 @@ def _merge(table: Array, other: Array, fields: Array, classes: Array, scale: flo
             added = theirs[_WEIGHT] * scale, theirs[1], theirs[2], theirs[3], theirs[4]
             if added[_WEIGHT]:
                 ours[0], ours[1], ours[2], ours[3], ours[4] = _combine(ours, added, 0.0)
-                for plane in range(_HIGHS, len(other)):
+                for plane in range(_CONSTANT, len(table)):
+                    ours[plane] = 0.0
+                for plane in range(_HIGHS, min(len(other), _CONSTANT)):
                     ours[plane] = max(ours[plane], theirs[plane] * _root(scale, plane))

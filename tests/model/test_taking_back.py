@@ -173,6 +173,20 @@ def test_ordinary_moves_and_constants_need_no_recount():
     assert keeper.recounts == 0
 
 
+@pytest.mark.parametrize("options", [{}, {"half_life": 50}])
+def test_a_constant_comes_back_without_a_recount(options):
+    keeper, rng = Keeper({"hits": "numeric"}, **options), random.Random(0)
+    for key in range(100):
+        hits = rng.uniform(1, 2) * 1e6 if key % 10 > 7 else 0.123456789
+        keeper.add(key, {"hits": hits}, 0, time=float(key), outcome=PROVISIONAL)
+        if key % 10 == 9:
+            keeper.move(key, 1)
+            keeper.restart()
+            keeper.move(key - 1, 1)
+    assert keeper.flush().gaussians.moments(0)[1:, 0].tolist() == [0.123456789, 0, 0, 0]
+    assert keeper.recounts == 0
+
+
 def test_many_mild_outliers_are_caught_too():
     keeper = Keeper({"x": "numeric"})
     for key, x in enumerate([0.1, 0.2, 0.7, *(1.3**n for n in range(100))]):
