@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from stream_nb.batches import TypedBatch
+from stream_nb.batches import TypedBatch, TypedStream
 from stream_nb.connectors.source import SourceBatch
 from stream_nb.errors import RecordError, SettingsError
 from stream_nb.model.rows import Rows
-from stream_nb.native.arrays import Array
+from stream_nb.native.arrays import NONE, Array
 from stream_nb.native.byte_ops import bits_of, word_at
 from stream_nb.native.decorators import inlined, kernel
 from stream_nb.native.hash_table import mix
@@ -55,6 +55,23 @@ class Arrivals:
         if batch.source is not self._source:
             self._source, self._columns = batch.source, {}
         return self._columns
+
+
+def check_first_events(items: TypedStream) -> TypedStream:
+    """The stage that refuses a wrong --id or --time, with which files would be read in vain."""
+    checked = False
+    for item in items:
+        if not checked and isinstance(item, TypedBatch) and item.size:
+            checked, schema, table = True, item.typed.schema, item.source.table
+            roles = schema.settings.roles
+            for role in ("id", "time") if (item.typed.rows.steps["label"] == NONE).all() else ():
+                if role in roles and not any(map(id_text, table.values(roles[role]))):
+                    raise SettingsError(
+                        f"The first events of {item.source.origin.name} have no {roles[role]!r}, "
+                        f"which their labels need, so nothing was read. Check --{role}. The fields "
+                        f"are {values.shown(list(table.names))[1:-1]}."
+                    )
+        yield item
 
 
 def id_text(value: Any) -> str:

@@ -16,6 +16,7 @@ from stream_nb.evaluation.metrics import Metrics
 from stream_nb.evaluation.model_selection import Candidate
 from stream_nb.evaluation.monitor import Monitor
 from stream_nb.formats.format import ReadOptions
+from stream_nb.labels.arrivals import check_first_events
 from stream_nb.labels.delay import Delay, DelayedLabels
 from stream_nb.labels.feed import LabelFeed
 from stream_nb.labels.joiner import Joiner, Resuming
@@ -132,13 +133,19 @@ def _schema_check(config: RunConfig, task: Task, joiner: Joiner | None) -> Schem
 
 def _stages(config: RunConfig, task: Task, joiner: Joiner | None) -> list[Stage]:
     """Those between typing and the joiner, in order."""
+    is_first = task.saved_to and not task.saved_to.version and _are_files_at_rest(config.endpoints)
     stages: list[Stage | None] = [
+        check_first_events if is_first and joiner and joiner.expects_labels else None,
         task.delay.with_times if task.delay else None,
         None if config.strict else check_reject_rate,
         None if task.shuffle is None else _shuffle(config, task, task.shuffle, joiner),
         task.gate.watch if task.gate else None,
     ]
     return [stage for stage in stages if stage]
+
+
+def _are_files_at_rest(endpoints: Endpoints) -> bool:
+    return not endpoints.follow and endpoints.only_files
 
 
 def _shuffle(config: RunConfig, task: Task, seed: int, joiner: Joiner | None) -> Stage:
@@ -171,12 +178,11 @@ def _label_input(endpoints: Endpoints, task: Task) -> LabelInput | None:
         raise SettingsError("A label finds its event by id. Name that field, with --id.")
     if set(sources) & set(labels):
         raise SettingsError("Labels on the same stream are joined anyway. Leave out --labels.")
-    at_rest = not endpoints.follow and endpoints.only_files
     feed = LabelFeed(
         learner,
         is_pipe=any(map(is_pipe, labels)),
         at_rest=not endpoints.follow and all(Path(name).is_file() for name in labels),
-        backfill=at_rest and learner.settings.label_wait is not None,
+        backfill=_are_files_at_rest(endpoints) and learner.settings.label_wait is not None,
     )
     return LabelInput(endpoints.label_source(), feed)
 

@@ -54,3 +54,13 @@ def test_a_run_that_fails_before_any_label_keeps_its_events(learn, tmp_path):
     run("learn", *flags, stdin=events + "{broken\n", status=1)
     learn("a", [label("1", "ok"), label("2", "fraud")])
     assert NaiveBayes.load(tmp_path / "a").records == 2
+
+
+@pytest.mark.parametrize("option", ["--id", "--time"])
+def test_a_first_run_with_a_mistyped_field_reads_nothing(tmp_path, option):
+    events = write(tmp_path / "events.jsonl", [event("1", 1000), event("2", 2000)])
+    labels = write(tmp_path / "labels.jsonl", [label("1", "fraud", 1001) | {"typo": "1"}])
+    flags = *FLAGS, "--time", "at", "--labels", labels, "--model", tmp_path / "m"
+    assert f"Check {option}." in run("learn", events, *flags, option, "typo", status=2).stderr
+    run("learn", events, *flags)
+    assert NaiveBayes.load(tmp_path / "m").records == 1
