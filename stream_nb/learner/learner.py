@@ -208,10 +208,11 @@ class Learner:
         they had goes. So the schema changes: type later batches with the new one.
         """
         schema = unlearning.without_unused(self.schema, rows, self.model)
-        if samples := self.evidence.records.keys() & rows.steps["sample"].tolist():
+        samples = self.evidence.records.keys() & rows.steps["sample"].tolist()
+        if samples := samples.difference(self.evidence.learned[:, 0].tolist()):  # a repeat's stays
             for number in samples:
                 del self.evidence.records[number]
-            schema = unlearning.resampled(schema, self.evidence.records.values())
+            schema = unlearning.resampled(schema, self.evidence.records)
         self.configure(schema)
         if self._has_all_records:  # which leaves no trace even in bins, or of an outlier
             self._relearn(schema, same_clock=self.model.unkept is not None)
@@ -295,7 +296,7 @@ class Learner:
                 [name, f.kind, schema.reasons.get(name)] for name, f in schema.fields.items()
             ],
             "settled": schema.settled,
-            "sample": schema.sample.state(),
+            "sample": schema.sample.with_events_of(self.evidence.records).state(),
             "evidence": self.evidence.state(),
             "advised": sorted(self._advised),
             "classes": self.classes.stored(),

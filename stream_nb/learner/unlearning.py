@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -102,14 +102,14 @@ def without_unused(schema: Schema, rows: Rows, model: Model) -> Schema:
     return Schema(schema.settings, fields, reasons).with_sample(schema.sample, schema.settled)
 
 
-def resampled(schema: Schema, records: Iterable[Record]) -> Schema:
+def resampled(schema: Schema, records: Mapping[int, Record]) -> Schema:
     """With all that is provisional inferred from just these records."""
     old = schema.sample
     fields, containers = dict.fromkeys(old.fields, ()), dict.fromkeys(old.containers, ())
     empty = dataclasses.replace(old, fields=fields, containers=containers, records=0, size=0)
     sampler = schema.with_sample(empty).sampler()
     sampler.decisions |= dict.fromkeys(old.fields)
-    for record in records:
+    for record in records.values():
         sampler.add(record)
     schema = schema.after(sampler)
     sample = dataclasses.replace(
@@ -118,6 +118,7 @@ def resampled(schema: Schema, records: Iterable[Record]) -> Schema:
         containers={name: seen for name, seen in schema.sample.containers.items() if seen},
         records=old.records,
         latest={},
+        events=old.with_events_of(records).events,
     )
     return schema.with_sample(sample)
 

@@ -6,7 +6,7 @@ Its kind depends only on those values, never on how they were cut into batches.
 
 import math
 import numbers
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from operator import length_hint
 from typing import Any
@@ -44,6 +44,7 @@ class Sample:
     records: int = 0  # how many have been sampled. Each is known by its number, from 1 on
     size: int = 0  # bytes, or more
     latest: Mapping[int, Record] = field(default_factory=dict)  # what to keep of the last ones
+    events: Mapping[str, int] = field(default_factory=dict)  # numbers, by a hash of id and values
 
     @property
     def is_open(self) -> bool:
@@ -64,6 +65,10 @@ class Sample:
         containers = {n: seen for n, seen in self.containers.items() if not final.has_inside(n)}
         return replace(self, fields=fields, containers=containers)
 
+    def with_events_of(self, numbers: Collection[int]) -> "Sample":
+        """Knowing the repeats of only these records."""
+        return replace(self, events={key: n for key, n in self.events.items() if n in numbers})
+
     def kept(self, record: Record, names: Names, features: Collection[str]) -> dict[str, Any]:
         """A copy of the part of a record that a change of kind may need, as plain data."""
         containers: dict[str, Any] = {}
@@ -82,7 +87,8 @@ class Sample:
     def state(self) -> dict[str, Any]:
         """All but the values, which are in the records that the learner keeps."""
         names = {"fields": list(self.fields), "containers": list(self.containers)}
-        return names | {"is_complete": self.is_complete, "records": self.records, "size": self.size}
+        counts = {"is_complete": self.is_complete, "records": self.records, "size": self.size}
+        return names | counts | ({"events": dict(self.events)} if self.events else {})
 
     @classmethod
     def from_state(cls, state: dict[str, Any], kept: Iterable[Record], names: Names) -> "Sample":
@@ -93,18 +99,27 @@ class Sample:
                 for name in found.keys() & seen.keys():
                     seen[name] += [] if is_missing(found[name]) else [found[name]]
         counts = state["is_complete"], state["records"], state["size"]
-        return cls(_extended({}, fields), _extended({}, containers), *counts)
+        return cls(
+            _extended({}, fields), _extended({}, containers), *counts, {}, state.get("events", {})
+        )
 
 
 class Sampler:
     """Adds records to a sample, and then decides the kinds. `known` has the names with a meaning.
 
-    `declared` has the kinds that the source itself states, which beat inference.
+    `declared` has the kinds that the source itself states, which beat inference. `event_of` tells
+    which event a flat record is, if it has an id. A repeat gets the same number, and adds nothing.
     """
 
     def __init__(
-        self, sample: Sample, names: Names, known: Collection[str], declared: Mapping[str, Field]
+        self,
+        sample: Sample,
+        names: Names,
+        known: Collection[str],
+        declared: Mapping[str, Field],
+        event_of: Callable[[Record], str | None],
     ) -> None:
+        self._event_of, self._events, self._count = event_of, dict(sample.events), sample.records
         self.names, self._before, self._known, self._declared = names, sample, known, declared
         self._fields = {name: list(seen) for name, seen in sample.fields.items()}
         self._containers = {name: list(seen) for name, seen in sample.containers.items()}
@@ -124,6 +139,9 @@ class Sampler:
         """Returns the record's number. If it is refused, nothing changes."""
         containers: dict[str, Any] = {}
         flat = self.names.flatten(record, containers)
+        if (event := self._event_of(flat)) and (number := self._events.get(event)):
+            self._records.setdefault(number, record)
+            return number
         shapes = {n: v for n, v in containers.items() if self._has_open_shape(n) and len(v)}
         for name, value in shapes.items():
             seen = [*self._containers.get(name, ()), value]
@@ -135,8 +153,10 @@ class Sampler:
             self._containers.setdefault(name, []).append(value)
             if len(self._containers[name]) == SAMPLE:
                 self._fix_shape(name)
-        number = self._before.records + len(self._records) + 1
+        number = self._count = self._count + 1
         self._records[number] = record
+        if event:
+            self._events[event] = number
         if self._size > MAX_BYTES:
             self._shrink()
         self._is_complete &= number < WHOLE_RECORDS and bool(self._fields or self._containers)
@@ -152,14 +172,15 @@ class Sampler:
             _extended(before.fields, self._fields),
             _extended(before.containers, self._containers),
             self._is_complete,
-            before.records + len(self._records),
+            self._count,
             self._size if self.is_open else 0,
         )
         if not sample.is_open:
             return sample
         features = {*features, *self.decisions} if sample.is_complete else ()
         kept = {n: sample.kept(record, self.names, features) for n, record in self._records.items()}
-        return replace(sample, latest={n: x for n, x in kept.items() if x or sample.is_complete})
+        latest = {n: x for n, x in kept.items() if x or sample.is_complete}
+        return replace(sample, latest=latest, events=self._events)
 
     def follow_bags(self, names: Names) -> None:
         """Make a bag of each provisional list or object that is one under other names."""

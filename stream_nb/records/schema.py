@@ -7,6 +7,8 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import xxhash
+
 from stream_nb.errors import RecordError
 from stream_nb.model.model import names_by_group
 from stream_nb.records import values
@@ -83,7 +85,7 @@ class Schema:
         return schema
 
     def sampler(self, declared: Mapping[str, Field] = {}) -> Sampler:
-        return Sampler(self.sample, self.names, self._slots, declared)
+        return Sampler(self.sample, self.names, self._slots, declared, self._event_of)
 
     def after(self, sampler: Sampler) -> "Schema":
         """With the sample that a sampler has come to, and the kinds that it shows."""
@@ -249,6 +251,15 @@ class Schema:
             return float(self.rules[role].by_row(value))
         except RecordError as error:
             raise _in_field(self.step_roles[role], error) from None
+
+    def _event_of(self, flat: Record) -> str | None:
+        """A hash of a record's id and of all that may be a feature. None if it has no id."""
+        roles = self.settings.roles
+        if "id" not in roles or is_missing(key := flat.get(roles["id"])):
+            return None
+        unused = {*roles.values(), *self.settings.fields} - self.features
+        given = sorted((n, str(v)) for n, v in flat.items() if n not in unused and v is not None)
+        return xxhash.xxh3_64_hexdigest(ascii((str(key).strip(), given)).encode())
 
     def _names(self) -> Names:
         roles = self.settings.roles.values()

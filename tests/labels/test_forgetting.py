@@ -81,9 +81,6 @@ VARIANTS = {
 def test_the_result_is_a_model_that_never_saw_them_and_goes_on_as_one(tmp_path, variant, seed):
     flags, rng = [*TIMED, *VARIANTS[variant]], random.Random(seed)
     records = [r for r in jumble(seed, 130) if r["at"] < 1150]
-    if "inferred" in variant:  # a repeat that brings a label is sampled, but not kept as evidence
-        firsts = {r["amount"]: r for r in records[::-1] if "amount" in r}
-        records = [r for r in records if "y" not in r or firsts.get(r.get("amount"), r) is r]
     past, future = ([r for r in records if (r["at"] < 1120) == side] for side in (True, False))
     young = [e for e in Reference(past, predicts=False).events if e.at > 1020]
     wild = {e.key for e in young if e.x["amount"] > 1e6}

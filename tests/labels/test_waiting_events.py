@@ -64,3 +64,25 @@ def test_a_first_run_with_a_mistyped_field_reads_nothing(tmp_path, option):
     assert f"Check {option}." in run("learn", events, *flags, option, "typo", status=2).stderr
     run("learn", events, *flags)
     assert NaiveBayes.load(tmp_path / "m").records == 1
+
+
+@pytest.mark.parametrize("cuts", [[], [150], [100, 201, 290]])
+def test_kinds_are_inferred_from_each_event_once(tmp_path, cuts):
+    events = [event(f"e{n}", amount=n % 7 / 3, ref=f"r{n * 7919 % 1000}x") for n in range(100)]
+    records = [*events, *events, *(each | {"y": "ab"[n % 2]} for n, each in enumerate(events))]
+    flags = "--label", "y", "--id", "id", "--label-wait", 1000, "--model"
+    run("learn", write(tmp_path / "once.jsonl", records[200:]), *flags, tmp_path / "once")
+    for stop in [*cuts, None]:
+        run("learn", write(tmp_path / "in.jsonl", records[:stop]), *flags, tmp_path / "m")
+    ours, theirs = (NaiveBayes.load(tmp_path / name).inspect()["fields"] for name in ("m", "once"))
+    assert theirs["ref"]["kind"] == "ignored"
+    assert ours == theirs
+
+
+def test_a_record_that_python_learns_twice_can_be_unlearned_twice():
+    model, twice = NaiveBayes(id="id"), event("1", amount=2.5)
+    for x in (twice, twice, event("2", amount=4.5)):
+        model.learn_one(x, "ok")
+    for mean in (3.5, 4.5):
+        model.unlearn_one(twice, "ok")
+        assert model.inspect()["fields"]["amount"]["classes"]["ok"]["mean"] == pytest.approx(mean)
