@@ -83,6 +83,10 @@ class LabelFeed(LabelQueue):
     def is_interrupted(self) -> bool:
         return self._stop.is_set()
 
+    @property
+    def is_doubted(self) -> bool:
+        return bool(self._doubted) and not self.ended
+
     def typed(self, source: SourceStream) -> TypedStream:
         """The typing stage of the labels, which refuses one that has no id."""
         for item in source:
@@ -124,7 +128,7 @@ class LabelFeed(LabelQueue):
         than the wall clock."""
         if self.ended:
             return math.inf
-        if self._doubted:  # the next run may read these labels, with another setting
+        if self.is_doubted:
             return -math.inf
         if self.is_pipe:
             return max(self._last, self._idle_at - self._lag)

@@ -270,7 +270,7 @@ class Joiner:
         labels["label"] = self._labels.positions_of(list(source.names))[labels["label"]]
         self.progress += source.read - read
         if self._rules["by_count"]:  # a time cannot be compared with a count
-            is_behind = source.is_interrupted or len(labels) == most
+            is_behind = source.is_interrupted or source.is_doubted or len(labels) == most
             self._rules["horizon"] = -math.inf if is_behind else math.inf
         else:
             self._rules["horizon"] = min(

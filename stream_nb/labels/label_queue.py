@@ -34,6 +34,11 @@ class LabelQueue:
         return False
 
     @property
+    def is_doubted(self) -> bool:
+        """Whether most labels are refused. The next run may read them, with another setting."""
+        return False
+
+    @property
     def horizon(self) -> float:
         """The time up to which no further label can come."""
         return math.inf

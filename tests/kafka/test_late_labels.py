@@ -181,12 +181,13 @@ def test_a_start_at_the_latest_is_kept_for_the_labels_too(new_topic, learn, tmp_
     assert learned(tmp_path / "model") == {"ok": 1, "bad": 1}
 
 
-def test_a_wrong_name_for_the_id_uses_up_no_labels(new_topic, learn, tmp_path, monkeypatch):
+@pytest.mark.parametrize("wait", [[], ["--label-wait", 1]])
+def test_a_wrong_name_for_the_id_uses_up_no_labels(new_topic, learn, tmp_path, monkeypatch, wait):
     source, labels = new_topic(), new_topic()
     produce(source, [event(1, 1), event(2, 100)])
     labels.produce([{"about": 1, "y": "bad"}], timestamps=[3000])
     signal_at_the_first(monkeypatch, LabelFeed, "drop")
     with pipe():  # restores the signal handlers
-        assert "the label has no id" in learn(source.url, labels)
-    learn(source.url, labels, "--labels-id", "about", "--until-end")
+        assert "the label has no id" in learn(source.url, labels, *wait)
+    learn(source.url, labels, "--labels-id", "about", "--until-end", *wait)
     assert learned(tmp_path / "model") == {"bad": 1, "ok": 1}
