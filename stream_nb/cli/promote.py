@@ -2,7 +2,7 @@
 
 import logging
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 from stream_nb.cli.option_groups import OptionGroup
@@ -76,12 +76,12 @@ def _score(state: dict[str, Any], config: "RunConfig", positive: str | None) -> 
     from stream_nb.snapshots.directory import ModelDirectory
 
     # A record without a label is not scored, whatever the learner would take it for.
-    settings = {} if config.endpoints.labels else {"label_wait": None, "default_label": None}
+    config = replace(config, use_default=bool(config.endpoints.labels))
     with tempfile.TemporaryDirectory() as folder:
         with ModelDirectory(folder).writer() as writer:
             writer.publish(state)
         options = ReplayOptions(folder, frozen=True, positive=positive)
-        result = run_replay(config, settings, options, run=lambda p: running.run(p, config)).result
+        result = run_replay(config, {}, options, run=lambda p: running.run(p, config)).result
     if result["records"]:
         log.info("%s", in_brief(result))
     return result

@@ -39,6 +39,7 @@ class Resuming(NamedTuple):
 
     reset: Collection[str] = ()  # the fields that start afresh
     end_waits: bool = False  # whether the user has confirmed a shorter wait
+    use_default: bool = True  # whether an event without a label counts as the default label
 
 
 class _Arrived(NamedTuple):
@@ -383,7 +384,9 @@ class Joiner:
         if self.is_delay and settings.id is None:
             rules["wait"] = 1  # no other label can follow the delayed one
         rules["room"], rules["horizon"] = settings.max_waiting, math.inf
-        rules["default"] = self._labels.positions_of([default])[0]
+        rules["default"] = self._labels.positions_of(
+            [default if self._resuming.use_default else None]
+        )[0]
         rules["has_source"] = isinstance(self.source, LabelFeed)
         rules["relearns"] = any(each.settings.adaptive for each in self._learners)
         rules["evaluates"] = self._metrics is not None

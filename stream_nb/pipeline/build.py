@@ -53,6 +53,7 @@ class RunConfig:
     again: bool = False
     no_labels: bool = False  # confirms that the source of labels is left out
     end_waits: bool = False  # confirms that a new setting cuts waits short
+    use_default: bool = True  # if not, an event is neither learned nor scored until it has a label
     stop: threading.Event = field(default_factory=threading.Event)
 
 
@@ -192,7 +193,8 @@ def _joiner(config: RunConfig, task: Task, labels: LabelInput | None) -> Joiner 
     if not (task.learning and (settings.id is not None or task.delay)):
         return None
     at_rest = not endpoints.follow and bool(endpoints.source_files)
-    if settings.label_wait and settings.wait.seconds and settings.time is None and at_rest:
+    needs_time = settings.label_wait and settings.wait.seconds and config.use_default
+    if needs_time and settings.time is None and at_rest:
         raise SettingsError(
             f"In a file, a wait of {settings.label_wait} needs each record's time. Name the field "
             "(--time), or give --label-wait as a number of events."
@@ -212,7 +214,7 @@ def _joiner(config: RunConfig, task: Task, labels: LabelInput | None) -> Joiner 
         task.metrics,
         labels.feed if labels else DelayedLabels(task.delay) if task.delay else LabelQueue(),
         saved.writer.attachments if saved else Attachments(),
-        Resuming(saved.reset if saved else (), config.end_waits),
+        Resuming(saved.reset if saved else (), config.end_waits, config.use_default),
     )
 
 

@@ -40,6 +40,10 @@ class PipelineState(msgspec.Struct, frozen=True):
     undo: Undo | None = None
     model_id: str | None = None  # random, and kept for life: through copies and rollbacks too
 
+    @classmethod
+    def of(cls, snapshot: dict[str, Any]) -> "PipelineState":
+        return msgspec.convert(snapshot["progress"], cls)
+
     def replace(self, **changes: Any) -> "PipelineState":
         return msgspec.structs.replace(self, **changes)
 
@@ -67,7 +71,7 @@ class Checkpoint(NamedTuple):
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Checkpoint":
         """Takes over the arrays of `state`."""
-        return cls(Learner.from_state(state), msgspec.convert(state["progress"], PipelineState))
+        return cls(Learner.from_state(state), PipelineState.of(state))
 
     def state(self) -> dict[str, Any]:
         """Its arrays are valid until the model next learns."""

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from stream_nb.connectors.source import (
@@ -20,6 +20,7 @@ from stream_nb.evaluation.report import FIGURES, is_sorted_by_label
 from stream_nb.labels.delay import Delay
 from stream_nb.learner.learner import Learner
 from stream_nb.pipeline.build import RunConfig, Task, build_pipeline
+from stream_nb.pipeline.checkpoint import PipelineState
 from stream_nb.pipeline.open_model import new_learner, resumed
 from stream_nb.pipeline.pipeline import Pipeline
 from stream_nb.records.table import Table
@@ -94,7 +95,11 @@ def run_replay(
 ) -> Replayed:
     """Replay the sources of `config`, or `source`. A command's `run` also shows the progress."""
     delay = Delay.parse(options.delay or "")
-    candidates = _candidates(_settings(settings, delay, options.shuffle is not None), options)
+    state = ModelDirectory(options.model).load().state if options.model else None
+    if state and not config.endpoints.labels and PipelineState.of(state).needs_labels:
+        config = replace(config, use_default=False)  # without its labels, all would count as that
+    settings = _settings(settings, delay, options.shuffle is not None)
+    candidates = _candidates(state, settings, options)
     pipeline = build_pipeline(config, _task(candidates, delay, options.shuffle), source)
     run(pipeline)
     rank_by = options.rank_by or ("accuracy" if options.positive is None else "average_precision")
@@ -136,9 +141,10 @@ def _settings(given: Mapping[str, Any], delay: Delay | None, shuffled: bool) -> 
     return settings
 
 
-def _candidates(settings: dict[str, Any], options: ReplayOptions) -> list[Candidate]:
+def _candidates(
+    state: dict[str, Any] | None, settings: dict[str, Any], options: ReplayOptions
+) -> list[Candidate]:
     """One for each combination to compare. Each is new, or a copy of the stored model."""
-    state = ModelDirectory(options.model).load().state if options.model else None
     candidates = []
     for name, changes in variants(options.compare or ()).items():
         if state:

@@ -86,3 +86,16 @@ def test_a_record_that_python_learns_twice_can_be_unlearned_twice():
     for mean in (3.5, 4.5):
         model.unlearn_one(twice, "ok")
         assert model.inspect()["fields"]["amount"]["classes"]["ok"]["mean"] == pytest.approx(mean)
+
+
+def test_a_stored_model_is_scored_with_its_prior_and_only_on_labels(tmp_path):
+    events = write(tmp_path / "events.jsonl", [event(n, 1000 + n) for n in range(40)])
+    labels = write(tmp_path / "labels.jsonl", [label(n, "bad", 1001 + n) for n in range(5)])
+    model, waiting = ("--model", tmp_path / "m"), ("--label-wait", "30s", "--default-label", "ok")
+    run("learn", events, "--labels", labels, *FLAGS, "--time", "at", *waiting, *model)
+    check = write(tmp_path / "check.jsonl", [event("a", 2000, y="bad"), event("b", 2001)])
+    assert run("replay", check, *model, "--json").json["records"] == 1
+    limit = "--check", check, "--max-log-loss", 9
+    said = run("promote", *model, "--to", tmp_path / "live", *limit).stderr
+    assert "Scored 1 record" in said
+    assert "log loss 0.6931" in said  # of the ten events that are old enough, five are bad
