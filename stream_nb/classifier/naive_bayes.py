@@ -1,5 +1,6 @@
 """The public model."""
 
+import contextlib
 import copy
 import logging
 import os
@@ -24,6 +25,7 @@ from stream_nb.learner.explanation import explain
 from stream_nb.learner.learner import Learner, advised
 from stream_nb.learner.reconfigure import change_settings
 from stream_nb.learner.summary import summarise
+from stream_nb.learner.unlearning import still_kept
 from stream_nb.native.arrays import NONE, Array
 from stream_nb.pipeline.checkpoint import Checkpoint
 from stream_nb.records import frames
@@ -32,7 +34,7 @@ from stream_nb.records.row_buffer import RowBuffer, learning_step
 from stream_nb.records.schema import Record, Schema
 from stream_nb.records.values import to_weight
 from stream_nb.settings import Settings
-from stream_nb.snapshots.attachments import MissingFileError
+from stream_nb.snapshots.attachments import Attachments, MissingFileError
 from stream_nb.snapshots.directory import ModelDirectory
 
 log = logging.getLogger(__name__)
@@ -425,11 +427,24 @@ class NaiveBayes:
     @python_cures
     def _unlearn(self, X: Any, targets: Distinct, weights: Array | None) -> None:
         with self._lock:
+            self._check_not_kept(X)
             try:
                 unlearn_table(self._flushed(), X, targets, weights)
                 self._drop_empty_classes()
             finally:
                 self._renew_buffer()
+
+    def _check_not_kept(self, X: Any) -> None:
+        """A later label would take a kept event out of its class a second time."""
+        state, name = self._progress.joiner, self._learner.settings.roles.get("id")
+        if state and name and self._learner.model.unkept:
+            from stream_nb.labels.forgetting import is_any_kept
+
+            ids = frames.to_table(X).values(name)
+            for address in self._stored:
+                with contextlib.suppress(SnapshotError):  # then `save` cannot keep them either
+                    if is_any_kept(state, Attachments(ModelDirectory(address).store), ids):
+                        raise still_kept()
 
     @python_cures
     def _score(self, x: Record) -> None:

@@ -2,18 +2,21 @@
 
 import math
 from collections.abc import Collection, Sequence
+from typing import Any
 
 import numpy as np
 
-from stream_nb.labels.arrivals import contents_of, salts_of
+from stream_nb.labels.arrivals import contents_of, keys_of, salts_of
 from stream_nb.labels.event_store import ID
 from stream_nb.labels.events import FORGOTTEN
 from stream_nb.labels.joiner import Joiner
+from stream_nb.labels.segments import SortedTable
 from stream_nb.learner.learner import Learner
 from stream_nb.learner.unlearning import has_values
 from stream_nb.model.rows import Rows
 from stream_nb.native.arrays import NONE, Array
 from stream_nb.records.batch import blank_rows
+from stream_nb.snapshots.attachments import Attachments
 
 _MOST_HALF_LIVES = 20  # to turn the clock back by; more would magnify rounding past 1e-9
 
@@ -22,6 +25,12 @@ def known_ids(joiner: Joiner, keys: Array) -> dict[tuple[int, int], int]:
     """The latest event of each of these ids, kept or not: its number, by its key and content."""
     rows = joiner.store.ids.find(np.unique(keys)).tolist()
     return {(key, content): serial for key, serial, content in rows}
+
+
+def is_any_kept(state: dict[str, Any], files: Attachments, ids: Sequence[Any]) -> bool:
+    """Whether a joiner's stored state keeps an event with one of these ids."""
+    (table := SortedTable(files, ID)).restore(state["store"]["ids"])
+    return bool((table.find(np.unique(keys_of(ids)))["serial"] >= state["numbers"]["first"]).any())
 
 
 def with_labels(joiner: Joiner, keys: Array) -> set[int]:

@@ -54,7 +54,7 @@ def check(rows: Rows, model: Model, schema: Schema, names: Sequence[str], relear
     if (unkept := model.unkept) and (
         unkept.gaussians.judge(rows, taken.gaussians)[0].any() or unkept.bins.lacking(rows).any()
     ):
-        raise _still_kept()
+        raise still_kept()
     for c, f in np.argwhere(wild)[: not relearns]:
         name = model.names[NUMBERS][f]
         raise RecordError(
@@ -170,7 +170,7 @@ def _check_weights(
     if len(steps) > prior.records:
         raise _never_learned(f"the model has only {prior.records:,} records")
     if (records < prior.records_by_class - prior.settled_by_class).any():
-        raise _still_kept()
+        raise still_kept()
     features = [name for group in model.names for name in group]
     is_text = np.array([schema.fields[name].kind in TEXT_KINDS for name in features], np.bool_)
     held = model.totals
@@ -193,7 +193,7 @@ def _never_learned(cause: str, field: str | None = None) -> RecordError:
     )
 
 
-def _still_kept() -> RecordError:
+def still_kept() -> RecordError:
     return RecordError(
         "The model still keeps such records as events, whose labels may change, so nothing was "
         "taken back. Forget them by their ids, with `stream-nb forget --ids`."

@@ -3,6 +3,7 @@
 import pytest
 
 from stream_nb import NaiveBayes
+from stream_nb.errors import RecordError
 from tests.cli import run
 from tests.labels.streams import FLAGS, event, label, write
 
@@ -99,3 +100,13 @@ def test_a_stored_model_is_scored_with_its_prior_and_only_on_labels(tmp_path):
     said = run("promote", *model, "--to", tmp_path / "live", *limit).stderr
     assert "Scored 1 record" in said
     assert "log loss 0.6931" in said  # of the ten events that are old enough, five are bad
+
+
+def test_python_unlearns_only_the_events_that_are_no_longer_kept(learn, tmp_path):
+    events = [event(n, amount=n % 7 + 0.5) for n in range(130)]
+    learn("m", events, "--default-label", "ok")
+    model = NaiveBayes.load(tmp_path / "m")
+    with pytest.raises(RecordError, match="still keeps"):
+        model.unlearn_one(events[30], "ok")
+    model.unlearn_one(events[29], "ok")
+    assert model.records == 129
