@@ -21,8 +21,20 @@ from stream_nb.model.rows import NO_EVIDENCE, NO_SCORES, PROVISIONAL, SETTLES, S
 from stream_nb.model.smoothing import TINY
 from stream_nb.native.arrays import NONE, Array
 from stream_nb.native.decorators import inlined, kernel, summing
-from stream_nb.native.lane_math import fetch, magnitude, only_first, product_of, store, sum_of
-from stream_nb.native.lanes import LANES, all_between, filled, load, split_exponent, where_above
+from stream_nb.native.lanes import (
+    LANES,
+    all_between,
+    fetch,
+    filled,
+    load,
+    magnitude,
+    only_first,
+    product_of,
+    split_exponent,
+    store,
+    sum_of,
+    where_above,
+)
 from stream_nb.settings import Field, Settings
 
 ROUNDING = 1e-14  # a deviation within this fraction of the mean is rounding error

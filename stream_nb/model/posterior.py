@@ -5,8 +5,7 @@ import math
 from stream_nb.native.arrays import NONE, Array
 from stream_nb.native.byte_ops import bits_of
 from stream_nb.native.decorators import inlined, kernel
-from stream_nb.native.lane_math import exp, fetch, largest_of, put
-from stream_nb.native.lanes import LANES, filled, where_above
+from stream_nb.native.lanes import LANES, exp, fetch, filled, largest_of, put, where_above
 
 
 @kernel

@@ -1,6 +1,7 @@
 """The decorators that compile loops with numba, their disk cache, and two CPU instructions.
 
-This is the only file that uses numba's private API. Test it before raising the bound on numba's
+It replaces private parts of numba's compiler and cache. The intrinsics here, in lanes.py and in
+byte_search.py also use `numba.core.cgutils`. Test all three before raising the bound on numba's
 version in pyproject.toml.
 """
 
