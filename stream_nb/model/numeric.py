@@ -27,9 +27,11 @@ from stream_nb.native.lanes import (
     fetch,
     filled,
     load,
+    logarithms,
     magnitude,
     only_first,
     product_of,
+    put,
     split_exponent,
     store,
     sum_of,
@@ -198,17 +200,12 @@ def in_whole_lanes(fields: int) -> int:
 @inlined
 def log_density(x: Any, mean: Any, precision: Any) -> Any:
     """Of a Gaussian, for numbers or arrays. Here a precision is 1 / (2 * variance)."""
-    return _log_peak(precision) + _exponent(x, mean, precision)
-
-
-@inlined
-def _log_peak(precision: Any) -> Any:
-    return 0.5 * np.log(precision / math.pi)
+    return 0.5 * np.log(precision / math.pi) + _exponent(x, mean, precision)
 
 
 @inlined
 def _exponent(x: Any, mean: Any, precision: Any) -> Any:
-    return -precision * (x - mean) * (x - mean)
+    return -1.0 * precision * (x - mean) * (x - mean)  # lanes have no unary minus
 
 
 @kernel
@@ -260,12 +257,23 @@ def _score(
 ) -> None:
     if derived[-1].stage == _STALE:
         _derive(table, pooled, derived, step.classes, step.unit)
+    is_whole = True
+    for f in range(0, len(values), LANES):
+        is_whole &= all_between(fetch(values, f, 0.0), LANES, -math.inf, math.inf)
     for c in range(step.classes):
-        total = derived[c].log_peak + _exponents(table, c, values)
-        if math.isnan(total) or len(evidence):  # a value is missing, or each is wanted
-            by_field = _score_each_field(table, c, derived[c], values, step.slot, evidence)
-            total = by_field if math.isnan(total) else total
-        likelihoods[step.slot, c] += total
+        if (len(evidence) or not is_whole) and derived[c].stage != _EACH_FIELD:
+            _derive_peaks(table, c, len(values))
+            derived[c].stage = _EACH_FIELD  # last, since other threads may be scoring
+        if is_whole:
+            likelihoods[step.slot, c] += derived[c].log_peak + _exponents(table, c, values)
+        else:
+            total = filled(0.0)
+            for f in range(0, len(values), LANES):
+                total = total + _log_densities(table, c, values, f)
+            likelihoods[step.slot, c] += sum_of(total)
+    for c in range(step.classes if len(evidence) else 0):
+        for f in range(0, len(values), LANES):
+            put(evidence[step.slot, :, c], f, _log_densities(table, c, values, f))
 
 
 @summing
@@ -277,22 +285,25 @@ def _exponents(table: Array, c: int, values: Array) -> float:
 
 
 @inlined
-def _score_each_field(
-    table: Array, c: int, derived: Any, values: Array, slot: int, evidence: Array
-) -> float:
-    mean, precision, peak = table[_CENTRE, c], table[_PRECISION, c], table[_LOG_PEAK, c]
-    if derived.stage != _EACH_FIELD:
-        for f in range(len(values)):
-            peak[f] = _log_peak(precision[f]) if precision[f] else 0.0
-        derived.stage = _EACH_FIELD  # last, since other threads may be scoring
-    total = 0.0
-    for f in range(len(values)):
-        if not math.isnan(values[f]):
-            value = peak[f] + _exponent(values[f], mean[f], precision[f])
-            total += value
-            if len(evidence):
-                evidence[slot, f, c] = value
-    return total
+def _log_densities(table: Array, c: int, values: Array, f: int) -> Any:
+    """Of the lanes of fields from `f` on. That of a missing value is 0."""
+    mean, precision = load(table[_CENTRE, c], f, LANES), load(table[_PRECISION, c], f, LANES)
+    x, peak = fetch(values, f, math.nan), load(table[_LOG_PEAK, c], f, LANES)
+    return where_above(x, -math.inf, peak + _exponent(x, mean, precision), 0.0)
+
+
+@inlined
+def _derive_peaks(table: Array, c: int, fields: int) -> None:
+    for f in range(0, fields, LANES):
+        peaks = 0.5 * logarithms(_squared_peaks(table[_PRECISION, c], f), min(fields - f, LANES))
+        store(table[_LOG_PEAK, c], f, peaks)
+
+
+@inlined
+def _squared_peaks(precisions: Array, f: int) -> Any:
+    """1 for a field that says nothing."""
+    precision = load(precisions, f, LANES)
+    return where_above(precision, 0.0, precision * (1 / math.pi), 1.0)
 
 
 @inlined
@@ -338,9 +349,7 @@ def _sum_log_peaks(precisions: Array) -> float:
     """By one logarithm. The powers of two are taken out of the product, lest it overflow."""
     exponents, products = filled(0.0), filled(1.0)
     for f in range(0, len(precisions), LANES):
-        precision = load(precisions, f, LANES)
-        factor = where_above(precision, 0.0, precision * (1 / math.pi), 1.0)
-        exponent, products = split_exponent(products * factor)
+        exponent, products = split_exponent(products * _squared_peaks(precisions, f))
         exponents = exponents + exponent
     return float(0.5 * (sum_of(exponents) * math.log(2) + math.log(product_of(products))))
 
