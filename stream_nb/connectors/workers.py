@@ -11,7 +11,9 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-WORKERS = max(_CORES - 1, 1)  # the model's thread is the slowest, and is left a core to itself
+# Each worker holds some 30 MB of tables, and so many parse faster than the model's thread learns.
+_MAX_WORKERS = 4
+WORKERS = min(max(_CORES - 1, 1), _MAX_WORKERS)  # the model's thread is left a core to itself
 
 
 def started_ahead(

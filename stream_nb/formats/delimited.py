@@ -1,6 +1,5 @@
 """Delimited text, such as CSV and TSV, as tables."""
 
-import functools
 import logging
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +10,7 @@ from stream_nb.errors import RecordError, StreamNBError
 from stream_nb.formats import csv_scan
 from stream_nb.formats.csv_scan import Scan
 from stream_nb.formats.dialect import Dialect, is_note, is_totals_row
-from stream_nb.formats.format import Cut, TextTable
+from stream_nb.formats.format import Cut, TextTable, cached_property
 from stream_nb.formats.number_marks import Style, has_marks, localised, plain_mark, without_marks
 from stream_nb.native.arrays import Array
 from stream_nb.records.batch import any_too_large
@@ -107,14 +106,14 @@ class _Rows(TextTable):
             texts = list(map(localised, texts, self._styles.values()))
         return dict(zip(self.names, texts, strict=True))
 
-    @functools.cached_property
+    @cached_property
     def _is_plain(self) -> bool:
         return all(style.is_plain for style in self._styles.values())
 
     def columns(self) -> tuple[Grid, Array]:
         return self._grid
 
-    @functools.cached_property
+    @cached_property
     def _grid(self) -> tuple[Grid, Array]:
         cells = without_rows(self._scan.found, unreadable := self.unreadable())
         grid = _StyledGrid(cells, Grid.numbered(self.names), list(self._styles.values()))

@@ -1,8 +1,9 @@
 """The interface of text formats: reading options in, tables of records out."""
 
 import codecs
+import functools
 from collections.abc import Iterator
-from typing import Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 
@@ -19,6 +20,19 @@ BOM = codecs.BOM_UTF8
 _WINDOW = 1 << 14
 
 NOT_UTF8 = "the record is not valid UTF-8. If the file has another encoding, name it (--encoding)"
+
+
+if TYPE_CHECKING:
+    cached_property = functools.cached_property
+else:
+
+    class cached_property(functools.cached_property):  # noqa: N801
+        """Without the lock of Python 3.11, which lets only one table at a time be scanned."""
+
+        def __get__(self, instance: Any, _owner: Any = None) -> Any:
+            if instance is None:
+                return self
+            return vars(instance).setdefault(self.attrname, self.func(instance))
 
 
 class ReadOptions(NamedTuple):

@@ -1,6 +1,5 @@
 """JSON objects as a table. Reading one alone, with the json module, is the definition."""
 
-import functools
 import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -9,7 +8,7 @@ import numpy as np
 
 from stream_nb.errors import RecordError
 from stream_nb.formats import json_scan
-from stream_nb.formats.format import BOM, PLACE, TextTable
+from stream_nb.formats.format import BOM, PLACE, TextTable, cached_property
 from stream_nb.formats.lines import QUOTE
 from stream_nb.model.terms import MARK, ONCE
 from stream_nb.native.arrays import Array
@@ -45,7 +44,7 @@ class JsonTable(TextTable):
         places["start"], places["end"] = spans.T
         return cls(data, places, None)
 
-    @functools.cached_property
+    @cached_property
     def names(self) -> list[str]:  # type: ignore[override]
         return _names(self._scan.paths)
 
@@ -125,11 +124,11 @@ class JsonTable(TextTable):
         starts, data = grid.column(column).spans()[:, 0], grid.cells.data
         return np.where(starts == 0, ord("n"), data[starts] * (data[starts - 1] != QUOTE))
 
-    @functools.cached_property
+    @cached_property
     def _scan(self) -> json_scan.Scan:
         return json_scan.scan(self.data, self.places, self._shapes)
 
-    @functools.cached_property
+    @cached_property
     def _grid(self) -> tuple[Grid, Array]:
         irregular = self._scan.irregular | self.unreadable()
         grid = Grid(without_rows(self._scan.cells, irregular), Grid.numbered(self.names))

@@ -1,13 +1,16 @@
 """Tables are typed ahead on many cores, and nothing comes out differently."""
 
 import json
+import os
 import random
+import runpy
 import threading
 
 import pytest
 
 from stream_nb.connectors import workers
-from stream_nb.formats import decoding
+from stream_nb.formats import decoding, json_scan
+from stream_nb.formats.json_table import JsonTable
 from stream_nb.pipeline import typing_stage
 from tests.cli import run
 
@@ -45,3 +48,22 @@ def test_a_field_that_comes_late_gives_what_one_thread_gives(write, monkeypatch)
     alone = run("replay", source, "--label", "y", "--output", "-").lines
     assert [line["probabilities"] for line in ahead] == [line["probabilities"] for line in alone]
     assert sum(max(line["probabilities"].values()) > 0.99 for line in ahead[-999:]) > 100
+
+
+def test_two_tables_can_be_scanned_at_once(monkeypatch):
+    together, scan = threading.Barrier(2, timeout=30), json_scan.scan
+    monkeypatch.setattr(json_scan, "scan", lambda *given: (scan(*given), together.wait())[0])
+    monkeypatch.setattr(workers, "WORKERS", 2)
+    tables = [JsonTable.of([b'{"a": 1}']), JsonTable.of([b'{"b": 2}'])]
+    found = workers.with_results(tables, lambda table: table.columns()[0].columns)
+    assert [names for _, names in found] == [["a"], ["b"]]
+
+
+def test_a_slow_job_lets_few_tables_pile_up_on_a_machine_of_many_cores(monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
+    started_ahead = runpy.run_path(workers.__file__)["started_ahead"]
+    items, done = iter(range(100)), threading.Event()
+    found = started_ahead(items, lambda _: done.wait)
+    next(found)
+    done.set()
+    assert next(items) == 5
