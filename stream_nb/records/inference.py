@@ -38,7 +38,7 @@ _MANY_KEYS, _RARE = 20, 5  # a rare key is in at most one object out of so many
 _CALENDAR = "; the kind calendar would use their hour, weekday and month"
 
 _CODE = re.compile(r"0\d+")
-_PLAIN_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?")
+_PLAIN_NUMBERS = re.compile(r"(?:-?+(?:0|[1-9][0-9]*+)(?:\.[0-9]++,|,))+")
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _CLOCK = r"\d\d?[:.]\d\d(?:[:.]\d\d(?:[.,]\d+)?)? ?(?:[ap]m)? ?(?:z|utc|gmt|[+-]\d\d:?(?:\d\d)?)?"
 _TIMESTAMP = re.compile(
@@ -174,7 +174,8 @@ def _are_plain_numbers(values: Sequence[Any]) -> bool:
         return all(abs(value) < MAX_NUMBER for value in values)
     if types == {float}:
         return all(map(math.isfinite, values))
-    return bool(types) and types <= {str, Numeral} and all(map(_PLAIN_NUMBER.fullmatch, values))
+    joined = ",".join([*values, ""]) if types <= {str, Numeral} else ""
+    return joined.count(",") == len(values) and bool(_PLAIN_NUMBERS.fullmatch(joined))
 
 
 def _are_numbered(keys: Iterable[Any]) -> bool:
@@ -182,8 +183,10 @@ def _are_numbered(keys: Iterable[Any]) -> bool:
     return len({re.sub(r"\d+", "", str(key)) for key in keys}) == 1
 
 
-def _of_numbers(unclipped: Array) -> Decision:
-    numbers = np.minimum(np.maximum(unclipped, -MAX_NUMBER), MAX_NUMBER)
+def _of_numbers(found: Array) -> Decision:
+    numbers = found[np.abs(found) <= MAX_NUMBER]  # the others are never learned
+    if not len(numbers):
+        return Decision("numeric", "numbers")
     whole, enough = not (numbers % 1).any(), len(numbers) >= _ENOUGH
     if enough and whole and _are_row_numbers(numbers):
         return Decision("ignored", "a row counter")

@@ -195,7 +195,7 @@ class Sampler:
 
     def _add_values(self, flat: Record) -> None:
         fields, full, held = self._fields, [], []
-        if not flat.keys() <= fields.keys():
+        if any(self._is_new(name, flat[name]) for name in flat.keys() - fields.keys()):
             self._add_names([name for name in flat if self._is_new(name, flat[name])])
         for name, value in flat.items():
             if (seen := fields.get(name)) is not None and not is_missing(value):
