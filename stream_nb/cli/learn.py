@@ -81,5 +81,8 @@ def learn(
     kept = f" See {rejections.place}." if rejections.count or rejections.misfits else ""
     log.info("%s%s", running.summary(pipeline), kept)
     if saved := pipeline.committer.latest:
-        learned, total = f"{opened.learner.records - before:,}", f"{opened.learner.records:,}"
-        log.info("Learned %s. Snapshot %d in %s holds %s.", learned, saved.number, model, total)
+        gained, total = opened.learner.records - before, f"{opened.learner.records:,}"
+        change = (
+            f"Learned {gained:,}" if gained >= 0 else f"Forgot {-gained:,} more than it learned"
+        )
+        log.info("%s. Snapshot %d in %s holds %s.", change, saved.number, model, total)

@@ -6,6 +6,7 @@ manifest, which lists them. A file goes when no manifest of a kept snapshot list
 
 import functools
 import secrets
+import shlex
 import shutil
 import tempfile
 from collections.abc import Collection, Iterable
@@ -54,10 +55,11 @@ class Attachments:
         if self._store and name not in self._verified:
             with explained(f"read {name} in {self._store.name}"):
                 if not self._is_whole(self._store, name):
+                    place = shlex.quote(self._store.name)
                     raise MissingFileError(
                         f"The event store of {self._store.name} lacks the file {name}, or it is "
                         "damaged. Restore the whole directory from a backup, or give up the "
-                        "events: `stream-nb merge DIR --model DIR --drop-waiting`."
+                        f"events: `stream-nb merge {place} --model {place} --drop-waiting`."
                     )
             self._verified.add(name)
         return self._folder / name
