@@ -221,3 +221,20 @@ def test_many_classes_score_alike_in_any_order(kind):
     for ours, theirs in zip(*(model.predict_proba_many(texts) for model in models), strict=True):
         assert ours == pytest.approx(theirs, rel=1e-9)
         assert max(ours.values()) > min(ours.values())
+
+
+@pytest.mark.parametrize("missing", [[], [0], [7, 8], [18], list(range(19))])
+def test_numbers_of_several_vectors_are_scored_without_those_that_are_missing(missing):
+    rows, labels = np.random.default_rng(0).normal(size=(201, 19)), ["a", "b"] * 100
+    model = NaiveBayes({f"x{f}": "numeric" for f in range(19)})
+    model.learn_many([{f"x{f}": x for f, x in enumerate(row)} for row in rows[:200]], labels)
+    query, shares = {}, {}
+    for f in sorted({*range(19)} - {*missing}):
+        a, b = classes = [[(x, 1) for x in rows[c:200:2, f]] for c in range(2)]
+        x = query[f"x{f}"] = rows[200, f]
+        shares[f"x{f}"] = gaussian(x, a, classes) - gaussian(x, b, classes)
+    odds = model.predict_proba_one(query)
+    assert math.log(odds["a"] / odds["b"]) == pytest.approx(sum(shares.values()), abs=1e-12)
+    why = model.explain_one(query, against=min(odds, key=lambda c: (odds[c], c == "a")))
+    sign = 1 if why["for"] == "a" else -1
+    assert {name: sign * why["fields"][name] for name in shares} == pytest.approx(shares)
