@@ -1,6 +1,7 @@
 """Test-then-train metrics in bounded memory. A labelled record counts once, whatever its weight.
 
 They depend only on the order of the predictions: any batching and any restart give the same report.
+Only where labels are corrected may the baselines and the points of the curves differ a little.
 """
 
 import logging

@@ -299,9 +299,9 @@ class FileCursor:
         if start.continued and not start.continued.refused:
             raise ContinuedError(
                 f"Record {start.records + 1:,} of {name} was half written when it was learned, and "
-                "the model has changed since, so it cannot be taken back. Nothing more was learned "
-                "from the file. Put the records after it in a file of their own, or learn all "
-                "sources into a new --model."
+                "it cannot be taken back, since it was a late label or other records followed it. "
+                "Nothing more was learned from the file. Put the records after it in a file of "
+                "their own, or learn all sources into a new --model."
             )
         if start.records:
             log.info(
