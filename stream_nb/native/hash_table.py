@@ -16,6 +16,7 @@ import numpy as np
 from stream_nb.native.arrays import NONE, Array, resized
 from stream_nb.native.byte_ops import same_run, word_at
 from stream_nb.native.decorators import inlined, kernel, prefetch
+from stream_nb.native.lanes import LANES
 
 ENTRY = np.dtype([("start", "i8"), ("length", "i4"), ("owner", "i2"), ("marked", "i2")])
 ENTRY_BYTES = ENTRY.itemsize + 32  # with its share of the slots
@@ -136,7 +137,8 @@ def find_all(vocabulary: Vocabulary, data: Array, keys: Array, long: int, rows: 
     for key in keys:
         key.entry = _entry_at(vocabulary, _probe(vocabulary, key.entry, key.word, key.tag))
         prefetch(rows, key.entry)
-        prefetch(rows, key.entry + 1)  # where the row ends, often in another cache line
+        # A masked load of a narrow row also waits for the cache line of its unused lanes.
+        prefetch(rows[key.entry], max(rows.shape[1], LANES) - 1)
     for listed in keys[:long]:
         prefetch(vocabulary.entries, keys[np.uint64(listed.long)].entry)
     for listed in keys[:long]:
