@@ -178,7 +178,7 @@ def intern(vocabulary: Vocabulary, owner: int, data: Array, start: int, end: int
     _write(vocabulary, head.size, owner, end - start, data, start, stop)
     head.size += 1
     slot.word, slot.tag, slot.number = word, _tag(owner, end - start), head.size
-    if 2 * head.size > head.span:
+    if 3 * head.size > 2 * head.span:
         reindex(vocabulary)
     return int(head.size - 1)
 
