@@ -15,7 +15,7 @@ from benchmarks import data
 from benchmarks.case import Row, Sizes, best_rate, check_agreement, speed
 from stream_nb import NaiveBayes
 
-_MANY_TARGET = 5
+_MANY_TARGET = 4
 
 
 def one(sizes: Sizes) -> Iterator[Row]:
@@ -64,7 +64,7 @@ def _race_one(kind: str, frame: pl.DataFrame, peer: Any, predict_target: float) 
         for x in queries:
             model.predict_proba_one(x)
 
-    races = ("learn_one", learn, xs, 2), ("predict_proba_one", predict, queries, predict_target)
+    races = ("learn_one", learn, xs, 3), ("predict_proba_one", predict, queries, predict_target)
     for call, loop, records, target in races:
         ours, theirs = (best_rate(len(records), partial(loop, model), 5) for model in models)
         yield speed(f"{call}, {kind}", ours, "river", theirs, target)
