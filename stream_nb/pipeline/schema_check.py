@@ -4,7 +4,7 @@ import contextlib
 import difflib
 import logging
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import Any
 
 from stream_nb.connectors.source import Origin, SourceBatch, SourceEvent, SourceStream
@@ -31,7 +31,7 @@ class SchemaCheck:
     def __init__(
         self,
         schema: Schema,
-        keep: Iterable[str],
+        keep: Collection[str],
         learning: bool,
         needs_label: bool,
         labels_may_follow: bool = False,
@@ -46,6 +46,8 @@ class SchemaCheck:
                 *(roles[r] for r in ("time", "weight") if r in roles),
             ]
         self._named = list(dict.fromkeys([*named, *keep]))
+        # A query may leave out its id, as it may any feature.
+        self._optional = set() if learning else set(named).difference(keep)
         # A new model keeps these for life, so a slip would spoil it.
         lasting = ("weight", "time") if schema.settings.fading.seconds else ("weight",)
         self._lasting = [roles[r] for r in lasting if r in roles and not schema.settled]
@@ -119,7 +121,10 @@ class SchemaCheck:
         if self._schema.settled:
             self._check_features(where, set(found), certain, cure)
         for name in [n for n in self._named if not any(lies_in(other, n) for other in found)]:
-            message = f"There is no field {name!r} {where}.{_closest(name, found)}"
+            closest = _closest(name, found)
+            if name in self._optional and not (certain or closest):
+                continue
+            message = f"There is no field {name!r} {where}.{closest}"
             if certain and name in self._lasting:
                 raise SettingsError(f"{message} {cure}")
             log.warning("%s", message)

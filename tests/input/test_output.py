@@ -61,6 +61,15 @@ def test_ids_and_kept_fields_are_copied_as_they_were_written(model, write, copie
     assert "There is no field 'absent'" in result.stderr
 
 
+def test_a_query_needs_no_id_but_a_misspelt_one_is_named(model, write):
+    def said(name, text):
+        return run("predict", write(name, text), "--model", model, "--id", "order_id").stderr
+
+    assert "no field" not in said("plain.jsonl", '{"colour": "red"}')
+    assert "Did you mean 'orderid'?" in said("slip.jsonl", '{"orderid": 1, "colour": "red"}')
+    assert "There is no field 'order_id'" in said("table.csv", "n,colour\n1,red\n")
+
+
 def test_kept_fields_stay_beside_their_records_when_some_are_refused(model, write):
     lines = [f"{i},red" + ",x" * (i % 7 == 0) for i in range(1, 50)]
     source = write("x.csv", "\n".join(["n,colour", *lines]))
