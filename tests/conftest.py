@@ -1,13 +1,24 @@
-"""What all tests share: repeatable hypothesis runs, the data folder and a real Kafka broker."""
+"""What all tests share: repeatable hypothesis runs, data, a browser and a Kafka broker."""
 
 import os
+import shutil
 import socket
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from playwright.sync_api import sync_playwright
 
 from tests.broker import NoBrokerError, running_broker
+
+_OFFLINE = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
 
 settings.register_profile(
     "repeatable",
@@ -59,6 +70,14 @@ def data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("STREAM_NB_DATA does not name the folder of real data sets.")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="module")  # while playwright runs, other tests could start no event loop
+def browser():
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("There is no chromium on the PATH.")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=_OFFLINE)
 
 
 @pytest.fixture(scope="session")

@@ -1,13 +1,9 @@
 import json
-import shutil
 
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
 
 from tests.cli import run
-
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
 
 @pytest.fixture(scope="session")
@@ -46,21 +42,13 @@ def replay(records, write):
     return replay_with
 
 
-@pytest.fixture(scope="module")
-def chromium():
-    if not (path := shutil.which("chromium")):
-        pytest.skip("Chromium is not on the PATH.")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=[*QUIET, "--disable-gpu"])
-
-
 @pytest.fixture
-def show(chromium):
+def show(browser):
     """Opens a report's file, and fails if the page errs or asks for any other file."""
     pages, faults = [], []
 
     def open_page(path, **device):
-        pages.append(page := chromium.new_page(offline=True, **device))
+        pages.append(page := browser.new_page(offline=True, **device))
         page.set_default_timeout(120_000)
         page.on("pageerror", faults.append)
         page.on("console", lambda message: message.type == "error" and faults.append(message.text))

@@ -4,7 +4,6 @@ import functools
 import http.server
 import os
 import re
-import shutil
 import signal
 import subprocess
 import tempfile
@@ -12,20 +11,12 @@ import threading
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.cli import COMMAND, run
 from tests.server.records import ORDERS, as_lines
 from tests.server.running import TIMEOUT, Server, running
 
-_OFFLINE = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
 A4_WIDTH = 703  # pixels between the margins
 CUT_OFF = """boxes => boxes.filter(box =>
@@ -40,14 +31,6 @@ GUESTS += [{"kin": 0, "y": "stayed"}] * 180 + [{"cabin": "D1", "kin": 2, "y": "l
 GUEST_KINDS = "--categorical", "cabin", "--numeric", "fare", "--binned", "kin", "--calendar", "at"
 
 expect.set_options(timeout=TIMEOUT * 1000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("There is no chromium on the PATH.")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=_OFFLINE)
 
 
 @pytest.fixture
