@@ -301,10 +301,12 @@ def test_it_shows_the_lag_of_a_topic(page, new_topic, tmp_path):
         expect(tile(page, "Lag")).to_have_text(re.compile("^[1-9]"))
         assert int(tile(page, "Lag").inner_text().replace(",", "")) <= size - 1000
         expect(page.locator("#chart-rate")).to_contain_text("records waiting")
-        for _ in range(size - 1000):
+        topic.produce([b'{"a": 1, "y": "ok"}'] * 2 * size)  # it grows although nothing polls
+        expect(tile(page, "Lag")).to_have_text(re.compile(r"^1\d\d,\d{3}$"))
+        for _ in range(3 * size - 1000):
             predictions.readline()
         expect(tile(page, "Lag")).to_have_text("0")
-        expect(tile(page, "Learned")).to_have_text(f"{size:,}")
+        expect(tile(page, "Learned")).to_have_text(f"{3 * size:,}")
 
 
 def test_the_score_of_earlier_records_is_not_given_as_that_of_the_latest(page, tmp_path):

@@ -4,7 +4,7 @@ import difflib
 import logging
 import time
 from collections.abc import Collection, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Self
 
 from stream_nb.connectors.kafka.address import Address
@@ -84,7 +84,12 @@ class TopicReader:
     @property
     def lag(self) -> int:
         """Offsets left to read. Markers and compaction can make the messages fewer."""
-        return sum(max(0, self._ends.get(at, 0) - q.position) for at, q in self._queues.items())
+        return _lag(self.offsets(), self._ends)
+
+    def measure_lag(self, offsets: Mapping[TopicPartition, int]) -> int:
+        """The lag of `offsets` now. It asks through a client of its own, so any thread may."""
+        with closing(connect(self.address, self._options.properties)) as client:
+            return _lag(offsets, client.offsets_at(offsets, LATEST) if offsets else {})
 
     @property
     def finished(self) -> bool:
@@ -319,3 +324,7 @@ class GroupReader(TopicReader):
             for partition, committed in sorted(commits, key=lambda each: recency(each[1]))
             if (output.topic_id or topic) in CommitMetadata.of(committed).sent
         }
+
+
+def _lag(offsets: Mapping[TopicPartition, int], ends: Mapping[TopicPartition, int]) -> int:
+    return sum(max(0, ends.get(partition, 0) - offset) for partition, offset in offsets.items())

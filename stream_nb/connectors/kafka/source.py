@@ -1,10 +1,15 @@
 """Kafka as a source."""
 
 import contextlib
-from collections.abc import Sequence
+import functools
+import math
+import threading
+import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from stream_nb.connectors.kafka.client import UnavailableError
 from stream_nb.connectors.kafka.decoding import MessageDecoder, MessageTable
 from stream_nb.connectors.kafka.messages import Messages
 from stream_nb.connectors.kafka.options import EARLIEST, KafkaOptions
@@ -19,8 +24,10 @@ from stream_nb.connectors.source import (
     SourceEvent,
     SourceStream,
 )
-from stream_nb.errors import SettingsError
+from stream_nb.errors import SettingsError, StreamNBError
 from stream_nb.native.arrays import Array
+
+_STALE_AFTER = 5.0  # seconds without a poll, after which the lag is measured apart
 
 
 class KafkaSource(Source):
@@ -29,6 +36,8 @@ class KafkaSource(Source):
     def __init__(self, urls: Sequence[str], options: KafkaOptions) -> None:
         self._urls, self._options = urls, options
         self._lag: int | None = None
+        self._measure_lag: Callable[[], int] | None = None
+        self._stale_at = math.inf
         self._readers = contextlib.ExitStack()  # a member stays in its group until the last commit
 
     def read(self, config: SourceConfig) -> SourceStream:
@@ -48,11 +57,21 @@ class KafkaSource(Source):
 
     @property
     def lag(self) -> int | None:
+        """A stalled run polls no more, while its topics go on growing."""
+        if time.monotonic() > self._stale_at:
+            self._stale_at = math.inf
+            threading.Thread(target=self._refresh_lag, daemon=True).start()
         return self._lag
 
     @property
     def start_moves(self) -> bool:
         return self._options.start != EARLIEST
+
+    def _refresh_lag(self) -> None:
+        if measure := self._measure_lag:
+            with contextlib.suppress(UnavailableError, StreamNBError):  # the reader reports these
+                self._lag = measure()
+        self._stale_at = time.monotonic() + _STALE_AFTER
 
     def _read(
         self, reader: TopicReader, decoder: MessageDecoder, config: SourceConfig
@@ -65,9 +84,12 @@ class KafkaSource(Source):
             table = decoder.table(messages)
             table.assignment = reader.assignment
             origin.skipped += len(messages) - table.size
-            self._lag = reader.lag
+            self._lag, offsets = reader.lag, reader.offsets()
+            if not config.until_end:
+                self._measure_lag = functools.partial(reader.measure_lag, offsets)
+                self._stale_at = time.monotonic() + _STALE_AFTER
             # Tombstones, markers and --start move the offsets too, and give an empty table.
-            if (now := (reader.offsets(), reader.assignment)) != delivered and now[0]:
+            if (now := (offsets, reader.assignment)) != delivered and offsets:
                 delivered = now
                 done = 1 - reader.lag / total if config.until_end and total else None
                 yield _batch(origin, reader, table, done)
