@@ -57,8 +57,13 @@ class Metrics:
         """The class of the latest label, or NONE."""
         return self._baselines.previous
 
-    def update(self, predictions: Predictions, previous: Array | None = None) -> None:
-        """For late labels, `previous` has the latest class as of each labelled row's prediction."""
+    def update(
+        self, predictions: Predictions, previous: Array | None = None, *, defaulted: bool = False
+    ) -> None:
+        """For late labels, `previous` has the latest class as of each labelled row's prediction.
+
+        Drift marks follow no correction, so labels that may be `defaulted` set none.
+        """
         columns = [predictions.probabilities, predictions.choices, predictions.truth]
         if not predictions.labelled.all():
             columns = [column[predictions.labelled] for column in columns]
@@ -74,7 +79,7 @@ class Metrics:
         self._totals.add(scores, probabilities, classes, positive)
         self._window.add(scores, probabilities)
         self._curves.add(scores)
-        for mark in self.drift.add(scores):
+        for mark in () if defaulted else self.drift.add(scores):
             if self._live:
                 level = logging.WARNING if mark["after"] > mark["before"] else logging.INFO
                 log.log(level, "Drift: %s.", describe(mark))

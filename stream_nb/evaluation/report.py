@@ -110,7 +110,14 @@ def _about_the_score(result: dict[str, Any]) -> list[str]:
         return [
             "The input is sorted by label, so these figures say little. Replay with --shuffle 1."
         ]
-    found = _about_the_positive(result) if "positive" in result else _about_accuracy(result)
+    judge = _about_the_positive if "positive" in result else _about_accuracy
+    if provisional := result["provisional"]:
+        caveat = (
+            f"Labels may still come for {provisional:,} of the newest records. Until then they "
+            "count as the default label, so predicting another class for them counts as a mistake."
+        )
+        return [*judge(result, result), caveat]  # the window lacks its labels, so it is not judged
+    found = judge(result, result["window"])
     drift = result["drift"]
     if count := drift["rises"] + drift["falls"]:
         latest = "; ".join(map(describe, drift["marks"][-_MARKS:]))
@@ -119,9 +126,9 @@ def _about_the_score(result: dict[str, Any]) -> list[str]:
     return found
 
 
-def _about_accuracy(result: dict[str, Any]) -> list[str]:
+def _about_accuracy(result: dict[str, Any], window: dict[str, Any]) -> list[str]:
     """The baselines that the model does not beat, and where the latest records say otherwise."""
-    window, found, lately = result["window"], [], []
+    found, lately = [], []
     last, ours = f"On the last {window['records']:,} records", f"{window['accuracy']:.2%}"
     for key, name in _BASELINES.items():
         theirs = f"{window[key]:.2%}"
@@ -136,9 +143,9 @@ def _about_accuracy(result: dict[str, Any]) -> list[str]:
     return found
 
 
-def _about_the_positive(result: dict[str, Any]) -> list[str]:
+def _about_the_positive(result: dict[str, Any], window: dict[str, Any]) -> list[str]:
     """A rare class is worth some accuracy, so the baseline is to flag records at random."""
-    name, window = result["positive"], result["window"]
+    name = result["positive"]
     if not _share_of_positive(result, result):
         return [f"No record has the label {name!r}, so the model cannot be judged on it."]
     periods = {"The model": result}

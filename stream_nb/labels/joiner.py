@@ -92,6 +92,11 @@ class Joiner:
         return int(self._state["size"])
 
     @property
+    def has_default(self) -> bool:
+        """Whether an event counts as the default label until it gets another."""
+        return bool(self._rules["default"] != NONE)
+
+    @property
     def store(self) -> EventStore:
         return self._store
 
@@ -342,7 +347,16 @@ class Joiner:
         before, first = states.view(np.uint8).copy().view(EVENT), state["first"]
         loop(work)
         operations = work.operations[: cursor["operations"]]
-        plan = Plan(batch, accepted, events, before, operations, self._labels, state["first_time"])
+        plan = Plan(
+            batch,
+            accepted,
+            events,
+            before,
+            operations,
+            self._labels,
+            state["first_time"],
+            self.has_default,
+        )
         self._running = plan, first
         yield plan
         self._running = None

@@ -26,6 +26,7 @@ class Plan:
     operations: Array
     labels: LabelList
     first_time: float  # which events that were learned before any had a time count as having
+    has_default: bool  # whether a new event counts as the default label
 
     @property
     def fresh(self) -> Array:
@@ -78,7 +79,7 @@ class Plan:
 
         scores, old = operations["scores"], operations["rescores"]
         rows = np.flatnonzero(scores & (old == NONE))
-        metrics.update(*made(rows, predictions.truth[rows]))
+        metrics.update(*made(rows, predictions.truth[rows]), defaulted=self.has_default)
         if len(rows := np.flatnonzero(scores & (old != NONE))):
             positions = states["scored_at"][operations["event"][rows]]
             metrics.relabel(positions, *made(rows, class_of[old[rows]]), predictions.truth[rows])

@@ -179,6 +179,7 @@ def _record_counts(pipeline: Pipeline) -> dict[str, Any]:
     joiner, metrics = pipeline.joiner, pipeline.scorer.metrics
     counts = {"rejected": pipeline.rejections.count, "unlabelled": pipeline.unlabelled}
     counts["misfits"] = pipeline.rejections.misfits
+    counts["provisional"] = joiner.counts["waiting"] if joiner and joiner.has_default else 0
     if joiner and metrics:  # an event that got its label later is not unlabelled
         counts["unlabelled"] = joiner.events - metrics.records
     return counts | ({"late": joiner.counts} if joiner and not joiner.is_delay else {})

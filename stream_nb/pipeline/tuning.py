@@ -195,7 +195,9 @@ class _RecordScores(Metrics):
         super().__init__(live=False)
         self.parts = [np.zeros(0, RECORD_SCORE)]
 
-    def update(self, predictions: Predictions, previous: Array | None = None) -> None:
+    def update(
+        self, predictions: Predictions, previous: Array | None = None, *, defaulted: bool = False
+    ) -> None:
         columns = predictions.probabilities, predictions.choices, predictions.truth
         self.parts.append(score_records(*(column[predictions.labelled] for column in columns)))
 

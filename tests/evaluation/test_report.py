@@ -81,6 +81,18 @@ def test_the_latest_records_are_judged_too(replay, records):
     assert "On the last 10 records it does, by 100.00% to 0.00%." in said
 
 
+def test_records_whose_labels_may_still_come_are_not_held_against_the_model(report, replay):
+    stream = []  # A third are frauds, and a wave of them comes last, not yet reported.
+    for n in range(1200):
+        fraud = n % 3 == 0 or n >= 1100
+        stream.append({"key": f"r{n}", "note": "gift" if fraud else "lunch", "y": None})
+        stream += [{"key": f"r{n}", "y": "fraud"}] * (fraud and n < 1100)
+    options = ("--id", "key", "--label-wait", "100", "--default-label", "ok", "--window", "100")
+    (remark,) = report(*options, of=stream).locator(".remark").all_text_contents()
+    assert remark.startswith("Labels may still come for 100 of the newest records.")
+    assert replay(*options, "--json", of=stream).json["drift"]["marks"] == []
+
+
 def test_a_topic_gives_the_report_that_a_file_does(show, new_topic, replay, records, tmp_path):
     topic, path = new_topic(), tmp_path / "report.html"
     topic.produce(records)
