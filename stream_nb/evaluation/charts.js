@@ -5,7 +5,7 @@ const SCALE = [0.01, 0.05, 0.25, 1]; // the shares that the matrix's legend show
 const LEVEL_NAMES = 24; // characters of all column names together, beyond which they stand upright
 
 const resizer = new ResizeObserver((entries) => {
-  for (const { target } of entries) if (target.offsetParent) Plotly.Plots.resize(target);
+  for (const { target } of entries) if (target.offsetParent) plot(target, target.chart);
 });
 
 function redrawPlots() {
@@ -59,10 +59,10 @@ function plot(element, chart) {
   const { color, backgroundColor, fontFamily } = getComputedStyle(element.parentNode);
   const axis = { automargin: true, ticks: "", zeroline: false, gridcolor: "rgba(139,147,161,0.2)" };
   const layout = structuredClone(chart.layout);
-  layout.uirevision = chart.id;
+  // Left to size itself, plotly may keep the paper's width after printing.
+  Object.assign(layout, { uirevision: chart.id, width: element.clientWidth, height: element.clientHeight });
   if (document.documentElement.matches(".paper")) {
-    const margin = { autoexpand: false, l: 64, r: 16, t: 52, b: 48 }; // printing waits for no second pass
-    Object.assign(layout, { width: element.clientWidth, height: element.clientHeight, margin });
+    layout.margin = { autoexpand: false, l: 64, r: 16, t: 52, b: 48 }; // printing waits for no second pass
   }
   layout.template = {
     layout: {

@@ -27,10 +27,10 @@ UNREADABLE = """cells => cells.filter(cell => {
 def report_of(show, tmp_path):
     """Opens the report of so many classes, which were first seen in falling order."""
 
-    def open_report(classes, **device):
+    def open_report(classes, name=NAME, **device):
         metrics, predictions = Metrics(), scored(3000, [1] * classes)
         metrics.update(predictions)
-        names = [NAME(classes - c) for c in range(classes)]
+        names = [name(classes - c) for c in range(classes)]
         result = metrics.report(names) | {"label": "y", "unlabelled": 0, "rejected": 0}
         (tmp_path / "report.html").write_bytes(report_page(result, [], "", []))
         pairs = zip(predictions.truth, predictions.choices, strict=True)
@@ -108,3 +108,15 @@ def test_on_paper_nothing_is_cut_off(report_of):
         box.scrollHeight > box.clientHeight + 2 || box.scrollWidth > box.clientWidth + 2).length"""
     assert page.locator(".scroll, .matrix").evaluate_all(hiding) == 0
     assert page.locator(".matrix").bounding_box()["width"] < A4_WIDTH
+
+
+def test_on_paper_a_very_long_name_does_not_widen_the_matrix(report_of):
+    page, _ = report_of(40, name=lambda c: "w" * 300 * (c in (1, 2)) + str(c), **DESKTOP)
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": A4_WIDTH, "height": 1000})
+    matrix = page.locator(".matrix")
+    assert matrix.evaluate("box => box.scrollWidth - box.clientWidth") <= 2
+    overlapping = "cells => cells.filter(cell => cell.scrollWidth > cell.clientWidth + 2).length"
+    assert matrix.locator("th").evaluate_all(overlapping) == 0
+    cut = "names => names.filter(name => name.scrollWidth > name.clientWidth + 2).length"
+    assert matrix.locator("th div").evaluate_all(cut) == 2
