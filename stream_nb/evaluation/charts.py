@@ -100,7 +100,8 @@ def _accuracy(report: dict[str, Any]) -> Chart:
     return _chart(
         "accuracy",
         "Accuracy",
-        "Beside two guesses that use no fields. Triangles mark where the accuracy changed.",
+        "Beside two guesses that use no fields."
+        + " Triangles mark where the accuracy changed." * bool(marks),
         [*data, drift] if marks else data,
         xaxis=_RECORDS,
         yaxis=_PERCENT | {"range": [0, 1.08]},

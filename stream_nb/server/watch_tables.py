@@ -36,8 +36,8 @@ def _classes(evaluation: dict[str, Any], counts: Counts) -> Chart:
         ]
 
     note = (
-        f"The rarest first. Answers are shares of this run's {answers:,}. The other figures are "
-        f"over the last {evaluation['window']['records']:,} scored records."
+        f"The rarest first. Answers are shares of all that this run has given ({answers:,}). "
+        f"The other figures are over the last {evaluation['window']['records']:,} scored records."
     )
     if counts.abstentions:
         note += f" {_share(counts.abstentions, answers)} of the answers named no class."
