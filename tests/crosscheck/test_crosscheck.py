@@ -86,7 +86,7 @@ def wrong_count(counts, *_):
 
 
 def wrong_class_count(prior, *_):
-    prior.weights += 1e-5
+    prior.weights[:] += 1e-5
 
 
 def wrong_likelihood(_, rows, likelihoods, evidence):
