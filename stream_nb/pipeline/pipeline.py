@@ -27,7 +27,7 @@ from stream_nb.pipeline.rejections import Rejections
 from stream_nb.pipeline.schema_check import SchemaCheck
 from stream_nb.pipeline.scoring import Scorer
 from stream_nb.pipeline.threads import Threads
-from stream_nb.pipeline.typing_stage import TypingStage, announce_fields
+from stream_nb.pipeline.typing_stage import TypingStage, announce_fields, is_backlog
 
 log = logging.getLogger(__name__)
 
@@ -216,8 +216,11 @@ class _SliceSize:
 
 
 def _decoded(source: SourceStream) -> SourceStream:
-    """Has the reading thread do the scanning that a table of JSON would put off."""
+    """Has the reading thread do the scanning that a table of JSON would put off.
+
+    A backlog is left to the typing workers, which scan several tables at once.
+    """
     for item in source:
-        if isinstance(item, SourceBatch) and not item.typed:
+        if isinstance(item, SourceBatch) and not item.typed and not is_backlog(item):
             _ = item.table.names
         yield item

@@ -46,7 +46,7 @@ class TypingStage:
         is_steady = False  # whether the last table left the schema as it was
 
         def job_for(item: SourceBatch | SourceEvent) -> Callable[[], _Started] | None:
-            if is_steady and isinstance(item, SourceBatch) and _is_backlog(item):
+            if is_steady and isinstance(item, SourceBatch) and is_backlog(item):
                 return functools.partial(self._start, item, schema)
             return None
 
@@ -78,7 +78,7 @@ class TypingStage:
             yield encoder.take(batch.table.size, stop_at_refusal=self.strict)
 
 
-def _is_backlog(batch: SourceBatch) -> bool:
+def is_backlog(batch: SourceBatch) -> bool:
     """Whether it is a good part of a file or pipe, which says at once when it has no more."""
     return batch.table.size >= _BACKLOG and batch.table.line(0) is not None and not batch.typed
 
