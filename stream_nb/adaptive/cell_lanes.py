@@ -1,4 +1,4 @@
-"""Moving the scorer's numbers for several classes between its arrays and SIMD lanes."""
+"""Loading the scorer's numbers for several classes into SIMD lanes."""
 
 from collections.abc import Callable
 from typing import Any
@@ -21,18 +21,6 @@ def load_cells(cells: Array, first: int, width: int) -> Any:
     """The counts and the weights of `cells[first : first + width]`. The lanes after them are 0."""
     floats, first, width = cells.view(np.float64), 2 * first, 2 * width
     return _unzip(load(floats, first, width), load(floats, first + LANES, width - LANES))
-
-
-@_intrinsic
-def store(_context: Any, floats: Any, _first: Any, lanes: Any) -> Any:
-    """Write all the lanes to a contiguous array, which must have room for them."""
-
-    def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        array, first, values = arguments
-        address = builder.gep(context.make_array(floats)(context, builder, array).data, [first])
-        builder.store(values, builder.bitcast(address, values.type.as_pointer()), align=8)
-
-    return types.void(floats, types.intp, lanes), emit
 
 
 @_intrinsic

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from stream_nb.adaptive.cell_lanes import load_cells, store
+from stream_nb.adaptive.cell_lanes import load_cells
 from stream_nb.adaptive.constants import (
     CLASS_SMOOTHING,
     INITIAL_NEIGHBOUR_COEFFICIENT,
@@ -21,7 +21,7 @@ from stream_nb.adaptive.features import FeatureTable
 from stream_nb.adaptive.state import NEIGHBOUR, NUMERIC, TEXT, Scratch, State
 from stream_nb.native.arrays import Array
 from stream_nb.native.decorators import inlined
-from stream_nb.native.lanes import LANES, filled, lane, split_exponent
+from stream_nb.native.lanes import LANES, filled, lane, split_exponent, store
 
 
 @inlined

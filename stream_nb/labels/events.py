@@ -7,7 +7,7 @@ import numpy as np
 
 from stream_nb.labels.segments import Block, taken
 from stream_nb.model.rows import STEP, Rows
-from stream_nb.native.arrays import NONE, Array, resized
+from stream_nb.native.arrays import NONE, Array, concatenated, resized
 from stream_nb.native.byte_ops import copy_run
 from stream_nb.native.decorators import kernel
 from stream_nb.records.schema import Schema
@@ -127,7 +127,7 @@ class Events(NamedTuple):
         starts = np.cumsum([0, *(len(part.data) for part in parts)])
         moved = [p._replace(cells=p.cells + at) for p, at in zip(parts, starts, strict=False)]
         *arrays, predictions = zip(*moved, strict=True)
-        states, numbers, binned, cells, data = map(_concatenated, arrays)
+        states, numbers, binned, cells, data = map(concatenated, arrays)
         data.flags.writeable = False
         by_model = [zip(*each, strict=True) for each in zip(*predictions, strict=True)]
         joined = [Prediction(*map(np.concatenate, each)) for each in by_model]
@@ -183,14 +183,6 @@ def _places(stored: Sequence[str], wanted: Sequence[str]) -> Array:
 def _rows_of(array: Array, rows: Array | slice) -> Array:
     """Always a copy, which loops can take for their usual type."""
     return array[rows].copy() if isinstance(rows, slice) else array.take(rows, axis=0)
-
-
-def _concatenated(arrays: Sequence[Array]) -> Array:
-    """As bytes, since numpy copies a structured array field by field."""
-    dtype = arrays[0].dtype
-    if not dtype.names:
-        return np.concatenate(arrays)
-    return np.concatenate([array.view(np.uint8) for array in arrays]).view(dtype)
 
 
 def _packed(cells: Array, data: Array) -> tuple[Array, Array]:

@@ -27,7 +27,7 @@ from stream_nb.labels.plan import Plan, learned_rows
 from stream_nb.learner.learner import Learner
 from stream_nb.model.model import COUNTED
 from stream_nb.model.rows import Rows
-from stream_nb.native.arrays import NONE, Array
+from stream_nb.native.arrays import NONE, Array, concatenated
 from stream_nb.records.schema import Schema
 from stream_nb.snapshots.attachments import Attachments
 
@@ -344,7 +344,7 @@ class Joiner:
     ) -> Iterator[Plan]:
         """Run a loop, and yield its plan. Then tell the models and the store of its effects."""
         state, cursor, states = self._state, work.cursor[0], events.states
-        before, first = states.view(np.uint8).copy().view(EVENT), state["first"]
+        before, first = concatenated([states]), state["first"]
         loop(work)
         operations = work.operations[: cursor["operations"]]
         plan = Plan(

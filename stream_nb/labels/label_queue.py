@@ -8,7 +8,7 @@ import numpy as np
 
 from stream_nb.connectors.source import SourceBatch
 from stream_nb.labels.matching import LABEL
-from stream_nb.native.arrays import Array
+from stream_nb.native.arrays import Array, concatenated
 
 
 class LabelQueue:
@@ -64,7 +64,7 @@ class LabelQueue:
         new = np.empty(len(keys), LABEL)
         own = [name is not None and self.names.setdefault(name, len(self.names)) for name in names]
         new["key"], new["time"], new["label"] = keys, times, np.array(own, np.int64)[labels]
-        queue = np.concatenate([self.labels.view(np.uint8), new.view(np.uint8)]).view(LABEL)
+        queue = concatenated([self.labels, new])
         times = queue["time"]
         is_sorted = (times[1:] >= times[:-1]).all()
         self.labels = queue if is_sorted else queue.take(times.argsort(kind="stable"))

@@ -20,7 +20,7 @@ from stream_nb.model.budget import Budget
 from stream_nb.model.model import COUNTED, Model
 from stream_nb.model.rows import PROVISIONAL, Rows, Scores
 from stream_nb.model.terms import tokens_cell
-from stream_nb.native.arrays import NONE, Array
+from stream_nb.native.arrays import NONE, Array, concatenated
 from stream_nb.records.batch import TypedRows, blank_rows
 from stream_nb.records.sample import Sample
 from stream_nb.records.schema import Schema
@@ -405,7 +405,7 @@ class Learner:
     @staticmethod
     def _rows_to_run(batch: TypedRows, classes: Array) -> Rows:
         """The batch's rows, with a copy of its steps whose labels are class numbers."""
-        steps = batch.rows.steps.view(np.uint8).copy().view(batch.rows.steps.dtype)
+        steps = concatenated([batch.rows.steps])
         steps["label"] = np.where(steps["weight"] != 0, classes, NONE)
         return batch.rows._replace(steps=steps)
 
