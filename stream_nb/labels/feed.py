@@ -88,7 +88,12 @@ class LabelFeed(LabelQueue):
         return bool(self._doubted) and not self.ended
 
     def typed(self, source: SourceStream) -> TypedStream:
-        """The typing stage of the labels, which refuses one that has no id."""
+        """The typing stage of the labels, which refuses one that has no id.
+
+        Records without a label are passed over, unless a new source has had nothing else: then
+        --labels-value was probably forgotten.
+        """
+        has_labels = False
         for item in source:
             if isinstance(item, SourceEvent):
                 yield item
@@ -103,7 +108,11 @@ class LabelFeed(LabelQueue):
                     typed.labels.append(self._value)
                 batch = TypedBatch(self._learner, item, typed)
                 without_id = np.flatnonzero((arrivals.keys(batch) == 0) & (labels != NONE)).tolist()
-                yield batch.refusing(dict.fromkeys(without_id, RecordError("the label has no id")))
+                errors = dict.fromkeys(without_id, RecordError("the label has no id"))
+                has_labels |= not item.origin.is_new or bool((labels != NONE).any())
+                if not has_labels:
+                    errors = dict.fromkeys(range(len(labels)), RecordError("it has no label"))
+                yield batch.refusing(errors)
 
     def start(
         self, stream: LabelStream, stop: threading.Event, refuse: Callable[[TypedBatch], None]

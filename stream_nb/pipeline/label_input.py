@@ -36,9 +36,8 @@ class LabelInput:
             options=expecting(ReadOptions(), feed.schema),
             positions=None if events.positions is None else feed.positions.state(),
         )
-        has_value = feed.schema.settings.labels_value is not None
         needed = [feed.schema.settings.roles["id"]]
-        check = SchemaCheck(feed.schema, needed, learning=False, needs_label=not has_value)
+        check = SchemaCheck(feed.schema, needed, learning=False, needs_label=False)
         typed = check_reject_rate(feed.typed(check(self.source.read(config))), _CURE, SettingsError)
         stream = threads.prefetch("labels", with_pause_times(typed), config.stop)
         feed.start(stream, events.stop, refuse)

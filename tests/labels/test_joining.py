@@ -229,6 +229,22 @@ def test_labels_too_far_out_of_order_to_be_sorted_are_refused(tmp_path, monkeypa
     assert not list((tmp_path / "m").glob("*.snapshot"))
 
 
+@pytest.mark.parametrize("text", ['{"id": 1, "at": 5}\n', "id,at\n1,5\n", "id,at,y\n1,5,\n"])
+def test_reports_without_labels_are_not_used_up_for_a_forgotten_flag(tmp_path, text):
+    (reports := tmp_path / "reports").write_text(text)
+    events, flags = [event(key, key) for key in range(5)], [*WAITING, "--labels", reports]
+    assert "--labels-value" in learn(tmp_path, events, *flags, status=2).stderr
+    learn(tmp_path, events, *flags, "--labels-value", "bad")
+    assert classes(tmp_path) == {"bad": 1, "ok": 4}
+
+
+def test_records_without_a_label_among_labels_are_passed_over(tmp_path):
+    updates = [*({"id": key, "at": 5} for key in range(4)), label(1, "bad", 6)]
+    labels, events = write(tmp_path / "l.jsonl", updates), [event(key, key) for key in range(5)]
+    assert "0 rejected" in learn(tmp_path, events, *WAITING, "--labels", labels).stderr
+    assert classes(tmp_path) == {"bad": 1, "ok": 4}
+
+
 def test_a_source_of_labels_may_have_its_own_id_and_no_label(tmp_path):
     reports = tmp_path / "reports.csv"
     reports.write_text("payment,at\n1,5\n2,6\n")
