@@ -163,3 +163,14 @@ def test_the_events_in_a_snapshot_of_format_1_move_into_the_store(learn, tmp_pat
     means = {y: each["mean"] for y, each in summary["fields"]["amount"]["classes"].items()}
     assert means == pytest.approx({"ok": 5, "fraud": 800, "odd": 5})
     assert summary["fields"]["note"]["distinct"] == 4
+
+
+def test_a_store_of_format_3_goes_on(learn, tmp_path):
+    """It has the `EVENTS` of tests/snapshots/write_fixture.py."""
+    shutil.copytree(FOLDER / "format-3-waiting", tmp_path / "m")
+    again = {"id": "c", "at": 1012, "amount": 7, "note": "fine"}
+    records = [label("a", "fraud", 1010), label("b", "ok", 1011), again, event("early", 1013, 700)]
+    assert "1 waiting, 3 joined, 1 corrected, 1 repeated" in learn(records, "--output", "-").stderr
+    summary = NaiveBayes.load(tmp_path / "m").inspect()
+    means = {y: each["mean"] for y, each in summary["fields"]["amount"]["classes"].items()}
+    assert means == pytest.approx({"ok": 6, "fraud": 800})

@@ -32,6 +32,14 @@ RECORDS = """at,size,colour,age,price,body,title,tags,y
 2024-01-04,6.0,red,41,700,a prize for you,prize,money luck,spam
 """
 MORE = "2024-01-05,3.0,green,33,5,see a prize,lunch now,luck,ham\n"
+EVENTS = """id,at,amount,note,y
+a,1000,900,gift cards,
+b,1001,5,fine day,
+c,1002,7,fine,
+b,1003,,,odd
+early,1004,,,fraud
+"""
+LATE = "--label y --id id --time at --label-wait 100s --default-label ok --numeric amount"
 
 
 def learn(model, text, scratch):
@@ -48,4 +56,10 @@ if __name__ == "__main__":
         (snapshot,) = Path(name, "model").glob("*.snapshot")
         target = FOLDER / f"format-{FORMAT_VERSION}"
         target.mkdir(parents=True, exist_ok=True)
+        shutil.copy(snapshot, target / "00000001-20240105T000000Z.snapshot")
+        (source := Path(name, "events.csv")).write_text(EVENTS)
+        run("learn", source, *LATE.split(), "--model", Path(name, "late"), "--output", "-")
+        shutil.rmtree(target := FOLDER / f"format-{FORMAT_VERSION}-waiting", ignore_errors=True)
+        shutil.copytree(Path(name, "late/events"), target / "events")
+        (snapshot,) = Path(name, "late").glob("*.snapshot")
         shutil.copy(snapshot, target / "00000001-20240105T000000Z.snapshot")
