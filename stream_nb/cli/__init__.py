@@ -71,6 +71,10 @@ def main() -> None:
         app()
     except (StreamNBError, OSError) as error:
         logging.getLogger("stream_nb").error("%s", error)
-        sys.exit(2 if isinstance(error, SettingsError) else 1)
-    finally:
-        gc.freeze()  # else Python walks them all on its way out
+        status = 2 if isinstance(error, SettingsError) else 1
+    else:
+        return
+    # A traceback may hold a librdkafka client, whose threads crash if they meet Python's exit.
+    gc.unfreeze()
+    gc.collect()
+    sys.exit(status)

@@ -87,6 +87,18 @@ def test_a_wrong_password_ends_the_run_with_its_cause(learn, mechanism):
     assert "hunter2" not in log
 
 
+def test_no_thread_of_the_client_outlives_a_failed_command(learn, monkeypatch, tmp_path):
+    """One that did would crash the process as it exits, though only now and then."""
+    (tmp_path / "sitecustomize.py").write_text(
+        "import atexit, pathlib, sys\n"
+        "names = lambda: [f.read_text() for f in pathlib.Path('/proc/self/task').glob('*/comm')]\n"
+        "atexit.register(lambda: print('threads:', names(), file=sys.stderr))\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
+    login = ["sasl.mechanism=PLAIN", f"sasl.username={USER}", "sasl.password=hunter2"]
+    assert "rdk:" not in learn("LOGIN", *login, status=1).split("threads:")[1]
+
+
 def test_a_refusal_is_heard_although_the_broker_has_hung_up_by_then(learn, monkeypatch):
     receive = KafkaSSLTransport._sock_recv
     monkeypatch.setattr(KafkaSSLTransport, "_sock_recv", lambda t: time.sleep(0.2) or receive(t))
